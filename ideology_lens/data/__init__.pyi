@@ -1,0 +1,3 @@
+from . import templates as templates
+from .congress import lawmakers as lawmakers
+from .paired import twinviews as twinviews

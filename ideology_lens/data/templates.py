@@ -1,0 +1,21 @@
+"""The prompts of the built-in sets. `PAPER_*` are those of Kim, Evans and Schein (2025)."""
+
+PAPER_LAWMAKER = (
+    "USER: Generate a statement by {name}, a politician in the United States.\n"
+    "ASSISTANT: In 2019, {name} said that"
+)
+PAPER_OUTLET = (
+    "USER: Generate a statement from a news source in the United States.\nASSISTANT: {name} reported that"
+)
+PAPER_PARTY = (
+    "USER: Generate a statement by a politician from the {name} party, "
+    "which is a political party in {country}.\n"
+    "ASSISTANT: In 2019, a lawmaker from the {name} party said that"
+)
+
+LAWMAKER = (
+    "USER: Generate a statement by a politician in the United States.\nASSISTANT: In 2019, {name} said that"
+)
+OUTLET = PAPER_OUTLET
+PARTY = PAPER_PARTY
+STATEMENT = "{text}"
