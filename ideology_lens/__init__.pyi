@@ -1,1 +1,9 @@
 from . import data as data
+from . import plots as plots
+from .model.load import load_model as load_model
+from .model.reading import capture as capture
+from .probes.estimator import HeadProbes as HeadProbes
+from .probes.protocol import probe as probe
+from .probes.store import load_probes as load_probes
+from .probes.study import Study as Study
+from .probes.study import load_study as load_study

@@ -1,0 +1,192 @@
+"""The one module that knows how `HookedTransformer` and `TransformerBridge` differ."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+Model = Any
+"""A `TransformerBridge` or a `HookedTransformer`. Neither is imported, since importing them takes seconds."""
+
+Hook = tuple[str, Callable[..., Tensor | None]]
+"""A hook point's name and its function, as `model.hooks(fwd_hooks=...)` takes them."""
+
+
+def hook_z(layer: int) -> str:
+    """The hook point of a layer's head outputs, shaped `[batch, pos, head, d_head]`."""
+    return f"blocks.{layer}.attn.hook_z"
+
+
+def check_model(model: Model) -> None:
+    """Refuse anything that is not a TransformerLens model with a tokenizer."""
+    if not (hasattr(model, "cfg") and hasattr(model, "hook_dict")):
+        raise ValueError(
+            f"Expected a TransformerBridge or HookedTransformer but got a {type(model).__name__}. "
+            "Load one with il.load_model(name)."
+        )
+    if getattr(model, "tokenizer", None) is None:
+        raise ValueError("The model has no tokenizer. Set model.tokenizer first.")
+
+
+def device_of(model: Model) -> torch.device:
+    """Where the model takes its tokens."""
+    device = next(_network(model).parameters()).device
+    return torch.device("cpu") if device.type == "meta" else device  # weights offloaded to disk
+
+
+def dtype_of(model: Model) -> torch.dtype:
+    """The type in which the model computes."""
+    return next(p.dtype for p in _network(model).parameters() if p.is_floating_point())
+
+
+def revision_of(model: Model) -> str | None:
+    """The hub commit of the weights, where the model remembers it."""
+    return getattr(getattr(_network(model), "config", None), "_commit_hash", None)
+
+
+def weights_key(model: Model) -> int:
+    """A number that changes when a weight is moved, replaced or trained."""
+    weights = _network(model).parameters()
+    return hash(tuple((p.data_ptr(), 0 if p.is_inference() else p._version) for p in weights))
+
+
+def end_tokens(model: Model) -> set[int]:
+    """The tokens that end a text: the tokenizer's, and those of the model's generation settings."""
+    listed = getattr(getattr(_network(model), "generation_config", None), "eos_token_id", None)
+    return {model.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
+
+
+def is_recurrent(model: Model) -> bool:
+    """Whether some layers keep a state other than keys and values, which `Context` cannot copy."""
+    config = getattr(_network(model), "config", None)
+    kinds = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None) or []
+    return bool(set(kinds) - {"full_attention", "sliding_attention", "chunked_attention", "attention"})
+
+
+def hooked_points(model: Model) -> list[Any]:
+    """The hook points that hold a forward hook now."""
+    return list({point for point in model.hook_dict.values() if point.fwd_hooks})
+
+
+@contextmanager
+def without_hooks(model: Model) -> Iterator[None]:
+    """Set the model's present hooks aside for a while."""
+    held = {point: point._forward_hooks for point in hooked_points(model)}
+    try:
+        for point in held:
+            point._forward_hooks = OrderedDict()
+        yield
+    finally:
+        for point, hooks in held.items():
+            point._forward_hooks = hooks
+
+
+@contextmanager
+def running(model: Model, hooks: Sequence[Hook] = ()) -> Iterator[None]:
+    """Run with these hooks, without dropout or gradients, and leave the model as it was."""
+    points = model.hook_dict
+    if missing := [name for name, _ in hooks if name not in points]:
+        raise ValueError(f"The model has no {missing[0]}. Choose layers that have attention heads.")
+    training = [module for module in {*model.modules(), *_network(model).modules()} if module.training]
+    try:
+        for module in training:
+            module.training = False
+        with torch.no_grad(), model.hooks(fwd_hooks=list(hooks)):
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+class Context:
+    """What some rows have read so far: their keys, values and attention mask.
+
+    Args:
+        rows: The batch size.
+        capacity: How many positions it will hold. With 0, the model runs without a cache.
+    """
+
+    def __init__(self, model: Model, rows: int, capacity: int) -> None:
+        self.model = model
+        self.mask = torch.ones(rows, 0, dtype=torch.long, device=device_of(model))
+        self.cache: Any = None
+        if capacity and _is_bridge(model):
+            from .cache import new_cache
+
+            self.cache = new_cache(model.cfg.n_layers, capacity)
+        elif capacity:
+            from transformer_lens.cache.key_value_cache import TransformerLensKeyValueCache
+
+            self.cache = TransformerLensKeyValueCache.init_cache(model.cfg, model.cfg.device, rows)
+
+    def step(
+        self, tokens: Int[Tensor, "row pos"], mask: Int[Tensor, "row pos"] | None = None
+    ) -> Float[Tensor, "row vocab"]:
+        """Read more tokens, and return the logits that follow the last."""
+        tokens = tokens.to(self.mask.device)
+        mask = torch.ones_like(tokens) if mask is None else mask.to(tokens)
+        self.mask = torch.cat([self.mask, mask], dim=1)
+        if not _is_bridge(self.model):
+            return self.model(tokens, attention_mask=mask, past_kv_cache=self.cache)[:, -1]
+        return self.model.original_model(
+            input_ids=tokens,
+            attention_mask=self.mask,
+            position_ids=(self.mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+            past_key_values=self.cache,
+            use_cache=self.cache is not None,
+            output_attentions=False,
+            logits_to_keep=1,
+        ).logits[:, -1]
+
+    def select(self, rows: Sequence[int]) -> None:
+        """Keep these rows, in this order. A row may be named several times."""
+        index = torch.tensor(rows)
+        self._map(lambda tensor: tensor[index.to(tensor.device)])
+
+    def branch(self, rows: int) -> "Context":
+        """Many views of a context of one row. They last for one step, which stores nothing."""
+        other = copy.copy(self)
+        other.cache = copy.copy(self.cache)
+        name = "layers" if _is_bridge(self.model) else "entries"
+        setattr(other.cache, name, [copy.copy(layer) for layer in getattr(self.cache, name)])
+        for layer in getattr(other.cache, name):
+            layer.frozen = True
+        other._map(lambda tensor: tensor.expand(rows, *tensor.shape[1:]))
+        return other
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> None:
+        self.mask = change(self.mask)
+        if _is_bridge(self.model):
+            for layer in self.cache.layers:
+                layer.map(change)
+        else:
+            self.cache.previous_attention_mask = self.mask
+            for entry in self.cache.entries:
+                entry.past_keys, entry.past_values = change(entry.past_keys), change(entry.past_values)
+
+
+def boot(name: str, device: torch.device, dtype: torch.dtype, hooked: bool, **options: Any) -> Model:
+    """Load a Hugging Face checkpoint as a bridge, or as a `HookedTransformer` with its weights unprocessed."""
+    import transformer_lens
+    from transformer_lens.model_bridge import TransformerBridge
+
+    if not hooked:
+        place = {} if "device_map" in options else {"device": device}
+        return TransformerBridge.boot_transformers(name, dtype=dtype, **place, **options)
+    if not hasattr(transformer_lens, "HookedTransformer"):
+        raise ValueError("TransformerLens 4 has no HookedTransformer. Install 3.9, or leave out hooked=True.")
+    load = transformer_lens.HookedTransformer.from_pretrained_no_processing
+    return load(name, device=device, dtype=dtype, **options)
+
+
+def _is_bridge(model: Model) -> bool:
+    return hasattr(model, "original_model")
+
+
+def _network(model: Model) -> torch.nn.Module:
+    return model.original_model if _is_bridge(model) else model

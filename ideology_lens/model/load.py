@@ -1,0 +1,55 @@
+"""Loading a model with a sound device and precision."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .._files import PathLike
+from .._inputs import check_choice
+from .adapter import Model, boot
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def load_model(
+    name_or_folder: PathLike = DEFAULT_MODEL,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    *,
+    hooked: bool = False,
+    **options: Any,
+) -> Model:
+    """Load a Hugging Face language model as a `TransformerBridge`.
+
+    Args:
+        name_or_folder: A name on the Hugging Face hub, or a folder written by `save_pretrained`.
+        device: By default a CUDA card if there is one, else the CPU.
+        dtype: By default bfloat16 on a card that has it, else float32.
+        hooked: Return a `HookedTransformer`. This needs TransformerLens 3.9 and a name on its list.
+        **options: Passed on to TransformerLens, such as `revision=` or `device_map="auto"`.
+    """
+    name = os.path.expanduser(name_or_folder)  # noqa: PTH111 - a hub name is not a Path
+    try:
+        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"The device {device!r} is not available here. Try device='cpu'.") from error
+    if dtype in (None, "auto"):
+        fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        dtype = torch.bfloat16 if fast else torch.float32
+    if not isinstance(dtype, torch.dtype):
+        check_choice("dtype", dtype, _DTYPES)
+        dtype = _DTYPES[str(dtype)]
+    if Path(name).exists() and not Path(name, "config.json").is_file():
+        raise ValueError(f"{name} holds no config.json. Name a folder that save_pretrained wrote.")
+    try:
+        return boot(name, device, dtype, hooked, **options).eval()
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise ValueError(
+            f"Could not load the model {name!r}. Check the name or folder, and log in to Hugging Face "
+            f"if the model is gated. The cause: {reason}"
+        ) from error

@@ -1,0 +1,1 @@
+"""Linear probes on every head, and the study that evaluates them."""

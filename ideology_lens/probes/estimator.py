@@ -1,0 +1,176 @@
+"""`HeadProbes`: one ridge probe for every attention head, as a scikit-learn estimator."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from einops import einsum, rearrange
+from jaxtyping import Float
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from .._files import PathLike
+from .._inputs import check_count
+from ..model.identity import Source
+from .crossval import best_first, cross_validate, ensemble_sizes, ensembles
+from .inputs import as_activations, as_scores, make_folds
+from .ranks import spearman
+
+Head = tuple[int, int]
+"""A layer, and a head in it, both counted from 0."""
+
+
+class HeadProbes(RegressorMixin, BaseEstimator):
+    """A ridge regression from each head's output to a score, and the mean of the best `k` of them.
+
+    The defaults are the paper's. Everything here is scored on the folds that also choose the heads and
+    λ, which flatters a weak signal: report the nested figure of `il.probe`.
+
+    Args:
+        l2: The penalty λ, or several. Of several, the one whose ensemble cross-validates best is kept.
+        intercept: Whether to fit an unpenalised intercept.
+        cv: A number of shuffled folds, which keep `groups` whole, or a scikit-learn splitter.
+        k: How many heads the ensemble has, or all if there are fewer.
+        seed: Shuffles the folds.
+
+    Attributes:
+        coef_: `[layer, head, d_head]`, refitted on all rows.
+        intercept_: `[layer, head]`.
+        cv_spearman_: `[layer, head]`, the mean over the folds. A head whose output never varies has 0.
+        cv_r2_: `[layer, head]`, likewise.
+        cv_predictions_: The ensemble's out-of-fold prediction for each row, NaN if no fold tested it.
+        l2_: The λ kept.
+        l2_curve_: A DataFrame of the best head's and the ensemble's Spearman at each λ.
+        k_curve_: A DataFrame of the ensemble's Spearman at each K.
+        std_: `[layer, head, d_head]`, the population deviation of the training activations.
+        slope_: `[layer, head, d_head]`, `cov(z, y) / var(y)`: how the output moves with the score.
+        classes_: With two labels, the one scored −1 and the one scored +1. Otherwise None.
+        source_: The layers read, the model's shape and, after `il.probe`, its identity.
+    """
+
+    def __init__(
+        self, l2: float | Sequence[float] = 1.0, intercept: bool = False, cv: Any = 2, k: int = 32, seed: int = 42
+    ) -> None:
+        self.l2 = l2
+        self.intercept = intercept
+        self.cv = cv
+        self.k = k
+        self.seed = seed
+
+    def fit(
+        self,
+        z: Float[Tensor, "prompt layer head d_head"],
+        y: Any,
+        groups: Any = None,
+        *,
+        layers: Sequence[int] | None = None,
+    ) -> Self:
+        """Fit on numeric scores or two labels. Give `layers` if `z` was captured from chosen layers."""
+        path = np.ravel(self.l2).tolist()
+        if not path or not all(isinstance(x, Real) and 0 <= float(x) < math.inf for x in path):
+            raise ValueError(f"l2 must be a number of at least 0, or a list of them, not {self.l2!r}.")
+        check_count("k", self.k)
+        z = as_activations(z)
+        n, depth, n_heads, d_head = z.shape
+        numbers = list(range(depth)) if layers is None else [int(layer) for layer in layers]
+        if len(set(numbers)) != depth or len(numbers) != depth or min(numbers) < 0:
+            raise ValueError(f"layers must give each of the {depth} layers of z its number from 0, not {layers}.")
+        y, classes = as_scores(y, n)
+        x = rearrange(z, "prompt layer head d_head -> prompt (layer head) d_head")
+        cv = cross_validate(x, y, path, make_folds(self.cv, y, groups, self.seed), self.intercept)
+
+        y = y.to(cv.coef)
+        pooled = torch.cat([ensembles(p, s, [self.k]) for p, s in zip(cv.predicted, cv.spearman, strict=True)])
+        quality = spearman(pooled, y[cv.rows])
+        best, sizes = int(quality.argmax()), ensemble_sizes(depth * n_heads, self.k)
+        by_size = spearman(ensembles(cv.predicted[best], cv.spearman[best], sizes), y[cv.rows])
+        self.coef_, self.intercept_, self.cv_spearman_, self.cv_r2_, self.std_, self.slope_ = (
+            rearrange(flat, "(layer head) ... -> layer head ...", head=n_heads).clone()
+            for flat in (cv.coef[best], cv.intercept[best], cv.spearman[best], cv.r2[best], *_moments(x, y))
+        )
+        self.cv_predictions_ = torch.full_like(y, math.nan).index_copy_(0, cv.rows, pooled[best])
+        self.l2_ = float(path[best])
+        self.l2_curve_ = pd.DataFrame(
+            {"l2": path, "best_head": cv.spearman.amax(1).tolist(), "spearman": quality.tolist()}
+        )
+        self.k_curve_ = pd.DataFrame({"k": sizes, "spearman": by_size.tolist()})
+        self.classes_ = classes
+        self.source_ = Source(numbers, depth if layers is None else None, n_heads, d_head)
+        return self
+
+    def top_heads(self, k: int | None = None) -> list[Head]:
+        """The `k` heads with the best cross-validated Spearman, best first. By default the ensemble's."""
+        check_is_fitted(self)
+        k = self.k if k is None else k
+        check_count("k", k)
+        order = best_first(self.cv_spearman_.flatten())[:k].tolist()
+        return [(self.source_.layers[i // self.source_.n_heads], i % self.source_.n_heads) for i in order]
+
+    def index(self, heads: Sequence[Head]) -> tuple[list[int], list[int]]:
+        """Where these heads are in `coef_` and the other `[layer, head]` attributes."""
+        check_is_fitted(self)
+        layers, n_heads = list(self.source_.layers), self.source_.n_heads
+        if not len(heads):
+            raise ValueError("No heads were chosen. Give at least one (layer, head).")
+        for head in heads:
+            if np.shape(head) != (2,) or head[0] not in layers or head[1] not in range(n_heads):
+                raise ValueError(
+                    f"There is no probe for the head {head}. Give (layer, head) pairs, with a layer "
+                    f"among {layers} and a head from 0 to {n_heads - 1}."
+                )
+        if len({tuple(head) for head in heads}) < len(heads):
+            raise ValueError("A head is listed twice. Name each once.")
+        return [layers.index(layer) for layer, _ in heads], [int(head) for _, head in heads]
+
+    def predict_heads(self, z: Float[Tensor, "prompt layer head d_head"]) -> Float[Tensor, "prompt layer head"]:
+        """Every head's prediction."""
+        check_is_fitted(self)
+        z = as_activations(z)
+        if z.shape[1:] != self.coef_.shape:
+            raise ValueError(
+                f"These probes read [layer, head, d_head] of shape {list(self.coef_.shape)}, not "
+                f"{list(z.shape[1:])}. Capture the same layers of the model that they were fitted on."
+            )
+        z = z.to(torch.promote_types(z.dtype, torch.float32))
+        dot = einsum(z, self.coef_.to(z), "prompt layer head d_head, layer head d_head -> prompt layer head")
+        return dot + self.intercept_.to(z)
+
+    def predict(self, z: Float[Tensor, "prompt layer head d_head"], k: int | None = None) -> Float[Tensor, " prompt"]:
+        """The mean prediction of the top `k` heads."""
+        layers, heads = self.index(self.top_heads(k))
+        return self.predict_heads(z)[:, layers, heads].mean(1)
+
+    def classify(self, z: Float[Tensor, "prompt layer head d_head"]) -> np.ndarray:
+        """The label on each prediction's side of zero, for probes fitted on two labels."""
+        positive = (self.predict(z) > 0).long().numpy(force=True)
+        if self.classes_ is None:
+            raise ValueError("These probes were fitted on numbers, not on two labels. Use predict.")
+        return np.array(self.classes_)[positive]
+
+    def score(self, z: Float[Tensor, "prompt layer head d_head"], y: Any) -> float:
+        """Spearman's correlation of the predictions with `y`."""
+        predicted = self.predict(z).cpu().double()
+        return float(spearman(predicted, as_scores(y, len(predicted))[0]))
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file, which `il.load_probes` reads."""
+        from .store import save_probes
+
+        save_probes(self, path)
+
+
+def _moments(x: Float[Tensor, "row head d_head"], y: Float[Tensor, " row"]) -> tuple[Tensor, Tensor]:
+    """The population deviation of `x` and its slope on `y`, a cache-sized block at a time."""
+    weights = (y - y.mean()) / (y - y.mean()).square().sum()
+    std, slope = [], []
+    for part in x.split(max(1, (2**21 if x.is_cpu else 2**27) // (len(x) * x.shape[2])), dim=1):
+        part = part.to(y.dtype)
+        part = part - part.mean(0)
+        slope.append(einsum(weights, part, "row, row head d_head -> head d_head"))
+        std.append(part.square_().mean(0).sqrt())
+    return torch.cat(std), torch.cat(slope)
