@@ -3,9 +3,10 @@
 from datasets import Dataset
 
 from . import templates
+from .columns import column_key
 from .dataset import as_dataset
 from .download import Source, github
-from .prompts import column_key, fill, label
+from .prompts import fill, label
 
 TWINVIEWS = Source(
     github("sfulay/truth_politics", "4b632580aa41d8e5a80a59b6ed858834e425d84f", "data/twinviews-13k.csv"),

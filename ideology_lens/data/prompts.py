@@ -1,36 +1,10 @@
 """Fill a template from the columns of a table."""
 
 from string import Formatter
-from typing import Any
 
 import pandas as pd
 
-
-def column_key(name: Any) -> str:
-    """What is left of a column's name once case, spacing and underscores are set aside."""
-    return "_".join(str(name).casefold().replace("_", " ").split())
-
-
-def find_column(table: pd.DataFrame, name: str) -> str | None:
-    """The column of `table` that `name` means: itself, or else the one that differs in case or spacing."""
-    if name in table.columns:
-        return name
-    matches = [column for column in table.columns if column_key(column) == column_key(name)]
-    if len(matches) > 1:
-        raise ValueError(f"{name!r} could mean any of the columns {matches}. Spell it as one of them.")
-    return matches[0] if matches else None
-
-
-def need_column(table: pd.DataFrame, name: str, remedy: str = "Name one of those.") -> str:
-    """As `find_column`, but a missing column is an error."""
-    if (column := find_column(table, name)) is None:
-        raise ValueError(f"There is no column {name!r} among {list(table.columns)!s:.600}. {remedy}")
-    return column
-
-
-def is_blank(value: Any) -> bool:
-    """Whether a cell is missing or holds only white space."""
-    return not value.strip() if isinstance(value, str) else pd.isna(value) is True
+from .columns import filled, need_column
 
 
 def fill(template: str, table: pd.DataFrame) -> list[str]:
@@ -42,6 +16,17 @@ def fill(template: str, table: pd.DataFrame) -> list[str]:
     Raises:
         ValueError: The template has no placeholder, or one whose column or cell is missing.
     """
+    parts = []
+    for literal, field in parse(template):
+        parts.append([literal] * len(table))
+        if field is not None:
+            remedy = f"The template's placeholder {{{field}}} must be the plain name of one of those."
+            parts.append([str(cell).strip() for cell in filled(table[need_column(table, field, remedy)])])
+    return ["".join(row) for row in zip(*parts, strict=True)]
+
+
+def parse(template: str) -> list[tuple[str, str | None]]:
+    """Each run of plain text, with all that stands between the braces after it."""
     try:
         pieces = list(Formatter().parse(template))
     except (ValueError, TypeError) as error:
@@ -54,21 +39,10 @@ def fill(template: str, table: pd.DataFrame) -> list[str]:
             f"The template {template!r:.200} has no placeholder, so all prompts would be the same. "
             "Name a column in braces, as in '{name} said that'."
         )
-    parts = []
-    for literal, field, spec, conversion in pieces:
-        parts.append([literal] * len(table))
-        if field is not None:
-            whole = field + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
-            remedy = f"The template's placeholder {{{whole}}} must be the plain name of one of those."
-            parts.append(_cells(table[need_column(table, whole, remedy)]))
-    return ["".join(row) for row in zip(*parts, strict=True)]
-
-
-def _cells(column: pd.Series) -> list[str]:
-    for row, value in column.items():
-        if is_blank(value):
-            raise ValueError(f"Row {row} has no {column.name!r} for its prompt. Fill in or drop that row.")
-    return [str(value) for value in column]
+    return [
+        (literal, field and field + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else ""))
+        for literal, field, spec, conversion in pieces
+    ]
 
 
 def choose(template: str | None, default: str, paper: str) -> str:
