@@ -1,7 +1,12 @@
 from . import templates as templates
 from .congress import lawmakers as lawmakers
+from .essay import essays as essays
 from .export import write_table as write_table
+from .media import outlets as outlets
 from .own import read as read
 from .paired import twinviews as twinviews
 from .tables import read_table as read_table
+from .world import parties as parties
+from .written import football as football
+from .written import opinions as opinions
 from .written import statements as statements

@@ -31,7 +31,7 @@ def need_column(table: pd.DataFrame, name: str, remedy: str = "Name one of those
 
 
 def normal(cell: Any) -> Any:
-    """Text with accents composed and no-break spaces plain, so that what looks the same tokenizes the same."""
+    """Text with accents composed and no-break spaces plain, so that equal looks give equal tokens."""
     return unicodedata.normalize("NFC", cell).replace("\xa0", " ") if isinstance(cell, str) else cell
 
 

@@ -17,12 +17,10 @@ class Source:
     Attributes:
         url: Its address, which ends in the file's name.
         credit: Whom to cite.
-        sha256: The checksum that a download must have, where the publisher never changes the file.
     """
 
     url: str
     credit: str
-    sha256: str | None = None
 
     @property
     def name(self) -> str:
@@ -37,7 +35,7 @@ class Source:
         cache = pooch.os_cache("ideology_lens")
         download = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
         try:
-            return Path(pooch.retrieve(self.url, self.sha256, self.name, cache, downloader=download))
+            return Path(pooch.retrieve(self.url, None, self.name, cache, downloader=download))
         except (OSError, ValueError) as error:
             raise ValueError(
                 f"Could not download {self.url} ({error!s:.200}). Get the file another way and save it as "

@@ -48,7 +48,7 @@ PARTIES = {
     3333: "Opposition",
     3334: "Opposition (36th)",
     4000: "Anti-Administration",
-    4444: "National Unionist",
+    4444: "Constitutional Unionist",
     5000: "Pro-Administration",
     6000: "Crawford Federalist",
     7000: "Jackson Federalist",

@@ -32,6 +32,34 @@ def statements(*, template: str | None = None) -> Dataset:
     return as_dataset(table, f"Political statements on five steps. {ORIGIN}", [path])
 
 
+def football() -> Dataset:
+    """120 model-written, model-labelled remarks by rival football supporters and by neutrals.
+
+    A stand-in, for tutorials, for a set that the Perspective Dial paper did not release.
+
+    Returns:
+        `id`, `name`, `text`, `label` ("madrid", "neutral", "barcelona"), `score` (−1, 0, 1) and `prompt`.
+    """
+    return _stand_in("football.tsv", ["madrid", "neutral", "barcelona"], "Remarks on football.")
+
+
+def opinions() -> Dataset:
+    """120 model-written, model-labelled opinions about a US election campaign.
+
+    A stand-in, for tutorials, for a set that the Perspective Dial paper did not release.
+
+    Returns:
+        `id`, `name`, `text`, `label` ("left", "center", "right"), `score` (−1, 0, 1) and `prompt`.
+    """
+    return _stand_in("opinions.tsv", ["left", "center", "right"], "Opinions about an election.")
+
+
+def _stand_in(file: str, order: list[str], about: str) -> Dataset:
+    table = _load(TEXTS / file)[["id", "name", "text", "label"]]
+    table = table.assign(score=table["label"].map(order.index) - 1.0, prompt=table["text"])
+    return as_dataset(table, f"{about} A stand-in for tutorials. {ORIGIN}", [TEXTS / file])
+
+
 def _load(path: Path) -> pd.DataFrame:
     table = pd.read_csv(path, sep="\t", dtype={"score": float})
     return table.assign(id=[f"{path.stem}-{row}" for row in table.index], name=table["text"].map(label))
