@@ -37,7 +37,7 @@ def read_workbook(path: Path, columns: Collection[str], sheet: str | None) -> pd
 
 
 def _grid(book: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     check_size(rows=sheet.total_height, columns=sheet.total_width + 1)
     return [[tidy(_whole(cell)) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
 
