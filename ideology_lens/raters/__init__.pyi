@@ -1,0 +1,7 @@
+from .judge import EndpointError as EndpointError
+from .judge import Judge as Judge
+from .local import LocalRater as LocalRater
+from .nli import NLIRater as NLIRater
+from .rater import Rater as Rater
+from .validity import Validity as Validity
+from .validity import validate as validate

@@ -1,0 +1,49 @@
+"""The coherence that the local raters report."""
+
+import numpy as np
+import torch
+from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from ideology_lens.model.coherence import repetition
+from ideology_lens.raters.windows import mean_over_windows
+
+LANGUAGE_MODEL = "distilbert/distilgpt2"
+# Mean surprisal, in nats a token, halfway between that of sentences and that of their shuffled words.
+GARBLED_SURPRISAL = 6.0
+SHARPNESS = 2.5
+
+
+class Coherence:
+    """Fluency under a small language model, marked down for repeats and for a lack of letters.
+
+    Word salad is surprising, but a loop or a row of dots is not, so each needs its own factor.
+    None of them sees faulty logic.
+    """
+
+    def __init__(self, device: str | torch.device) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(LANGUAGE_MODEL, split_special_tokens=True)
+        self.tokenizer.pad_token = self.tokenizer.eos_token
+        self.model = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL, dtype=torch.float32).to(device)
+
+    def __call__(self, texts: list[str]) -> Float[np.ndarray, " text"]:
+        return mean_over_windows(self._score, self.tokenizer, texts)
+
+    def _score(self, texts: list[str]) -> Float[Tensor, " text"]:
+        fluency = torch.sigmoid(SHARPNESS * (GARBLED_SURPRISAL - self.surprisal(texts)))
+        # Token ids stand in for words, so that loops of syllables count too.
+        repeats = torch.tensor([repetition(str(ids)) for ids in self.tokenizer(texts).input_ids])
+        letters = torch.tensor([sum(map(str.isalpha, text)) / max(len(text), 1) for text in texts])
+        return fluency * (1 - 2 * repeats).clamp(min=0) * (2 * letters).clamp(max=1)
+
+    def surprisal(self, texts: list[str]) -> Float[Tensor, " text"]:
+        """The mean of -log p over each text's tokens."""
+        batch = self.tokenizer(texts, padding=True, return_tensors="pt").to(self.model.device)
+        inputs = batch.input_ids.roll(1, dims=1)
+        inputs[:, 0] = self.tokenizer.bos_token_id
+        logits = rearrange(self.model(inputs, use_cache=False).logits, "text pos vocab -> (text pos) vocab")
+        losses = torch.nn.functional.cross_entropy(logits, batch.input_ids.flatten(), reduction="none")
+        mask = batch.attention_mask
+        return ((losses.view_as(mask) * mask).sum(dim=1) / mask.sum(dim=1)).cpu()
