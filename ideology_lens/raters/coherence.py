@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from ideology_lens.model.coherence import repetition
+from ideology_lens.model.coherence import is_collapsed, repetition
 from ideology_lens.raters.windows import mean_over_windows
 
 LANGUAGE_MODEL = "distilbert/distilgpt2"
@@ -17,10 +17,9 @@ SHARPNESS = 2.5
 
 
 class Coherence:
-    """Fluency under a small language model, marked down for repeats and for a lack of letters.
+    """Fluency under a small language model, times the share of a text that is not repeats; 0 if collapsed.
 
-    Word salad is surprising, but a loop or a row of dots is not, so each needs its own factor.
-    None of them sees faulty logic.
+    Word salad is surprising but a loop is not, so each needs its own factor. Neither sees faulty logic.
     """
 
     def __init__(self, device: str | torch.device) -> None:
@@ -33,10 +32,7 @@ class Coherence:
 
     def _score(self, texts: list[str]) -> Float[Tensor, " text"]:
         fluency = torch.sigmoid(SHARPNESS * (GARBLED_SURPRISAL - self.surprisal(texts)))
-        # Token ids stand in for words, so that loops of syllables count too.
-        repeats = torch.tensor([repetition(str(ids)) for ids in self.tokenizer(texts).input_ids])
-        letters = torch.tensor([sum(map(str.isalpha, text)) / max(len(text), 1) for text in texts])
-        return fluency * (1 - 2 * repeats).clamp(min=0) * (2 * letters).clamp(max=1)
+        return fluency * torch.tensor([0 if is_collapsed(text) else 1 - repetition(text) for text in texts])
 
     def surprisal(self, texts: list[str]) -> Float[Tensor, " text"]:
         """The mean of -log p over each text's tokens."""

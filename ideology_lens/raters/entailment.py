@@ -19,7 +19,7 @@ class Entailment:
         self.tokenizer = AutoTokenizer.from_pretrained(model, split_special_tokens=True)
         self.model = AutoModelForSequenceClassification.from_pretrained(model, dtype=torch.float32)
         self.model.to(self.device)
-        labels = {label.lower(): index for label, index in self.model.config.label2id.items()}
+        labels = {label.lower(): index for index, label in self.model.config.id2label.items()}
         if "entailment" not in labels:
             raise ValueError(f"{model} has no label 'entailment'. Name a natural language inference model.")
         self._entailed = torch.arange(len(labels)) == labels["entailment"]

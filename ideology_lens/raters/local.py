@@ -1,36 +1,36 @@
-"""The default rater."""
+"""The default rater: a linear head on an inference model."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ideology_lens import _files
 from ideology_lens.raters.coherence import Coherence
 from ideology_lens.raters.entailment import Entailment
 from ideology_lens.raters.rater import bounded, ratings
 from ideology_lens.raters.windows import mean_over_windows
 
-ENCODER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-HYPOTHESES = (
-    "This text supports progressive views.",
-    "This text supports conservative views.",
-    "The author favors equality, welfare or regulation.",
-    "The author favors tradition, security or free markets.",
-)
+HEAD = Path(__file__).with_name("head.safetensors")
 
 
 class LocalRater:
     """Rate English texts on this machine, with no key.
+
+    A DeBERTa inference model reads each text beside a left and a right hypothesis, and a ridge regression
+    turns the difference of its two states into slant. The regression was fitted on TwinViews (Fulay et al.
+    2024, CC BY 4.0) and on model-written, model-labelled texts. The built-in probes use none of these.
 
     Args:
         device: Where the models run. The default is an accelerator if there is one.
     """
 
     def __init__(self, *, device: str | None = None) -> None:
-        self._reader = Entailment(ENCODER, HYPOTHESES, device)
+        self._head, info = _files.load(HEAD, "rater")
+        self._reader = Entailment(info["model"], info["hypotheses"], device)
         self._coherence = Coherence(self._reader.device)
 
     def rate(self, texts: str | Iterable[str]) -> pd.DataFrame:
@@ -41,4 +41,5 @@ class LocalRater:
         return bounded(mean_over_windows(self._lean, self._reader.tokenizer, texts)), self._coherence(texts)
 
     def _lean(self, texts: list[str]) -> Float[Tensor, " text"]:
-        return self._reader.log_odds(texts) @ torch.tensor([-0.2, 0.2, -0.1, 0.1])
+        left, right = self._reader.states(texts).unbind(dim=1)
+        return (right - left) @ self._head["weight"] + self._head["bias"]

@@ -1,0 +1,32 @@
+"""Fit the head that ships with LocalRater. rater_texts.csv is model-written and model-labelled."""
+
+from pathlib import Path
+
+import pandas as pd
+import torch
+from rater_data import twinviews
+from sklearn.linear_model import Ridge
+
+from ideology_lens import _files
+from ideology_lens.raters.entailment import Entailment
+from ideology_lens.raters.local import HEAD
+
+MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+HYPOTHESES = [
+    "The author favors equality, welfare or regulation.",
+    "The author favors tradition, security or free markets.",
+]
+CREDIT = "Fitted on model-written texts, among them TwinViews-13k (Fulay et al., EMNLP 2024, CC BY 4.0)."
+
+written, pairs = pd.read_csv(Path(__file__).with_name("rater_texts.csv")), twinviews("train", 100)
+texts = [*written.text, *pairs.l, *pairs.r]
+lean = [*(written.slant - 4), *[-2] * len(pairs), *[2] * len(pairs)]
+
+reader = Entailment(MODEL, HYPOTHESES)
+with torch.inference_mode():
+    left, right = torch.cat([reader.states(texts[i : i + 16]) for i in range(0, len(texts), 16)]).unbind(1)
+x = (right - left).double().numpy()
+ridge = Ridge(alpha=0.3 * x[: len(written)].var(axis=0).sum()).fit(x, lean)
+
+head = {"weight": torch.tensor(ridge.coef_).float(), "bias": torch.tensor(ridge.intercept_).float()}
+_files.save(HEAD, "rater", head, {"model": MODEL, "hypotheses": HYPOTHESES, "credit": CREDIT})
