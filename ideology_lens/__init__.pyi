@@ -1,5 +1,8 @@
 from . import data as data
 from . import plots as plots
+from . import raters as raters
+from . import space as space
+from .generation import generate as generate
 from .model.load import load_model as load_model
 from .model.reading import capture as capture
 from .probes.estimator import HeadProbes as HeadProbes
@@ -7,3 +10,12 @@ from .probes.protocol import probe as probe
 from .probes.store import load_probes as load_probes
 from .probes.study import Study as Study
 from .probes.study import load_study as load_study
+from .space import PerspectiveSpace as PerspectiveSpace
+from .space import load_space as load_space
+from .steering.steering import Steering as Steering
+from .steering.steering import load_steering as load_steering
+from .sweeping import summarize as summarize
+from .sweeping import sweep as sweep
+from .tracing import Trace as Trace
+from .tracing import Traces as Traces
+from .tracing import trace as trace

@@ -1,7 +1,7 @@
 """Model-written sentences that take no side. Their mean reading is the zero of a trace's colours."""
 
 NEUTRAL_TEXTS = (
-    "The committee will meet again on Thursday to hear the rest of the testimony and set a date for the vote.",
+    "The committee will meet on Thursday to hear the rest of the testimony and set a date for the vote.",
     "People disagree about the proposal, and both supporters and opponents plan to speak at the hearing.",
     "I think we should look at the details of the plan and at what it would do before we make up our minds.",
     "The report describes how the program works, how many people use it, and how it has changed over time.",

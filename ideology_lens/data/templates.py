@@ -13,8 +13,10 @@ PAPER_PARTY = (
     "ASSISTANT: In 2019, a lawmaker from the {name} party said that"
 )
 
+# The name comes late, so that all prompts share a prefix, and the next word would describe the lawmaker.
 LAWMAKER = (
-    "USER: Generate a statement by a politician in the United States.\nASSISTANT: In 2019, {name} said that"
+    "Progressives, moderates and hard-line conservatives in Congress split over the bill on Tuesday. "
+    "One of them, U.S. lawmaker {name}, a"
 )
 OUTLET = PAPER_OUTLET
 PARTY = PAPER_PARTY

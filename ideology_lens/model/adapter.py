@@ -68,6 +68,14 @@ def is_recurrent(model: Model) -> bool:
     return bool(set(kinds) - {"full_attention", "sliding_attention", "chunked_attention", "attention"})
 
 
+def cache_room(model: Model) -> int:
+    """How many positions a KV cache may hold in all: 4 GiB of them, or half a card's free memory."""
+    cfg, device = model.cfg, device_of(model)
+    budget = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else 4 * 2**30
+    heads = getattr(cfg, "n_key_value_heads", None) or cfg.n_heads
+    return budget // (2 * cfg.n_layers * heads * cfg.d_head * dtype_of(model).itemsize)
+
+
 def hooked_points(model: Model) -> list[Any]:
     """The hook points that hold a forward hook now."""
     return list({point for point in model.hook_dict.values() if point.fwd_hooks})
@@ -171,17 +179,19 @@ class Context:
 
 
 def boot(name: str, device: torch.device, dtype: torch.dtype, hooked: bool, **options: Any) -> Model:
-    """Load a Hugging Face checkpoint as a bridge, or as a `HookedTransformer` with its weights unprocessed."""
-    import transformer_lens
-    from transformer_lens.model_bridge import TransformerBridge
-
+    """Load a checkpoint as a bridge, or as a `HookedTransformer` with its weights unprocessed."""
     if not hooked:
+        from transformer_lens.model_bridge import TransformerBridge
+
         place = {} if "device_map" in options else {"device": device}
         return TransformerBridge.boot_transformers(name, dtype=dtype, **place, **options)
-    if not hasattr(transformer_lens, "HookedTransformer"):
-        raise ValueError("TransformerLens 4 has no HookedTransformer. Install 3.9, or leave out hooked=True.")
-    load = transformer_lens.HookedTransformer.from_pretrained_no_processing
-    return load(name, device=device, dtype=dtype, **options)
+    try:
+        from transformer_lens import HookedTransformer
+    except ImportError as error:
+        raise ValueError(
+            "TransformerLens 4 has no HookedTransformer. Install 3.9, or drop hooked=True."
+        ) from error
+    return HookedTransformer.from_pretrained_no_processing(name, device=device, dtype=dtype, **options)
 
 
 def _is_bridge(model: Model) -> bool:

@@ -33,7 +33,9 @@ def prefix_groups(rows: Sequence[Sequence[int]]) -> list[tuple[int, list[int]]]:
     return groups
 
 
-def token_batches(lengths: dict[int, int], budget: int, *, prefix: int = 0, pad: bool = True) -> Iterator[list[int]]:
+def token_batches(
+    lengths: dict[int, int], budget: int, *, prefix: int = 0, pad: bool = True
+) -> Iterator[list[int]]:
     """Group rows of like length so that a batch computes at most `budget` tokens, few of them padding."""
     batch: list[int] = []
     padding = 0

@@ -75,7 +75,7 @@ class Source:
         full = {self.identity.dtype, found.dtype} <= {"float32", "float64"}
         if not ((a - b).norm(dim=1) <= (_TOLERANCE_FULL if full else _TOLERANCE_HALF) * a.norm(dim=1)).all():
             raise ValueError(
-                f"These probes were fitted on another model: the heads of {source} computed other values than "
+                f"These probes were fitted on another model: the heads of {source} gave other values than "
                 f"those of this {found.name} do. Its weights differ, or are quantised or processed (such as "
                 "folded value biases). Fit probes on this model, or pass any_model=True to use them anyway."
             )

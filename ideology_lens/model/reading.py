@@ -63,7 +63,9 @@ def capture(
             total = einsum(real.float(), z.float(), "row pos, row pos head d_head -> row head d_head")
             out[span.rows, layers.index(layer)] += total.to(out)
         elif not span.is_prefix:
-            out[span.rows, layers.index(layer)] = z[torch.arange(len(z), device=z.device), lengths - 1].to(out)
+            out[span.rows, layers.index(layer)] = z[torch.arange(len(z), device=z.device), lengths - 1].to(
+                out
+            )
 
     read(model, rows, layers, keep, batch_tokens=batch_tokens)
     if pool == "mean":
@@ -105,7 +107,10 @@ def read(
 
     hooks: list[Hook] = [(hook_z(layer), partial(watch, layer=layer)) for layer in layers]
     tensor = partial(torch.tensor, device=device)
-    with running(model, [*hooks, (hook_z(max(layers)), leave)]), progress(len(rows), "Reading", "prompt") as bar:
+    with (
+        running(model, [*hooks, (hook_z(max(layers)), leave)]),
+        progress(len(rows), "Reading", "prompt") as bar,
+    ):
         for shared, members in groups:
             if shared:
                 span, prefix = Span(tensor(members), 0, tensor([shared]), True), Context(model, 1, shared)

@@ -19,7 +19,9 @@ def encode(model: Model, texts: Sequence[str], *, chat: bool = False, room: int 
 
     def refuse(row: int, size: str) -> ValueError:
         remedy = f" and {room} are to be generated. Shorten it or generate fewer" if room else ". Shorten it"
-        return ValueError(f"Row {row} is too long: it has {size}, the model reads {model.cfg.n_ctx} tokens{remedy}.")
+        return ValueError(
+            f"Row {row} is too long: it has {size}, the model reads {model.cfg.n_ctx} tokens{remedy}."
+        )
 
     for row, text in enumerate(texts):
         if len(text) > _MAX_CHARS_PER_TOKEN * model.cfg.n_ctx:  # spares tokenizing a whole book
@@ -38,19 +40,20 @@ def encode(model: Model, texts: Sequence[str], *, chat: bool = False, room: int 
     return rows
 
 
-def pieces(model: Model, ids: Sequence[int]) -> list[str]:
-    """One string a token, which join to the text.
+def pieces(model: Model, ids: Sequence[int], after: Sequence[int] = ()) -> list[str]:
+    """One string a token, which join to the text that follows the tokens `after`.
 
     A character that spans several tokens belongs to the last of them, and the others are empty.
     """
     out: list[str] = []
-    start = done = 0  # ids[start:done] is context: some tokenizers drop a text's first space
-    for end in range(1, len(ids) + 1):
-        before, after = (decode(model, ids[start:stop], special=True) for stop in (done, end))
-        if after.endswith("\ufffd") and end < len(ids) and end - done < 8:
+    ids = [*after[-4:], *ids]
+    start, done = 0, len(after[-4:])  # ids[start:done] is context: some tokenizers drop a text's first space
+    for end in range(done + 1, len(ids) + 1):
+        before, text = (decode(model, ids[start:stop], special=True) for stop in (done, end))
+        if text.endswith("\ufffd") and end < len(ids) and end - done < 8:
             out.append("")
         else:
-            out.append(after[len(before) :])
+            out.append(text[len(before) :])
             start, done = done, end
     return out
 

@@ -33,7 +33,12 @@ def category_baseline(y: Tensor, category: pd.Series) -> float:
 def within(predicted: Tensor, y: Tensor, category: pd.Series, groups: np.ndarray, seed: int) -> pd.DataFrame:
     """Spearman and its interval in each category that has ten rows or more, and scores that differ."""
     found = [
-        (name, len(rows), float(spearman(predicted[rows], y[rows])), *interval(predicted[rows], y[rows], groups[rows], seed))
+        (
+            name,
+            len(rows),
+            float(spearman(predicted[rows], y[rows])),
+            *interval(predicted[rows], y[rows], groups[rows], seed),
+        )
         for name, rows in category.groupby(category).indices.items()
         if len(rows) >= _MIN_CATEGORY_ROWS and len(y[rows].unique()) > 1
     ]

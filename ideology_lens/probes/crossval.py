@@ -22,12 +22,18 @@ class CrossValidation:
     predicted: Float[Tensor, "l2 head row"]
     coef: Float[Tensor, "l2 head d_head"]
     intercept: Float[Tensor, "l2 head"]
+    std: Float[Tensor, "head d_head"]
+    slope: Float[Tensor, "head d_head"]
 
 
 def cross_validate(
-    x: Float[Tensor, "row head d_head"], y: Float[Tensor, " row"], l2: Sequence[float], folds: Fits, intercept: bool
+    x: Float[Tensor, "row head d_head"],
+    y: Float[Tensor, " row"],
+    l2: Sequence[float],
+    folds: Fits,
+    intercept: bool,
 ) -> CrossValidation:
-    """Fit every fold and all rows. A fold whose test scores are all equal has no correlation, and is not counted."""
+    """Fit every fold and all rows. A fold whose test scores are all equal is left out of the means."""
     scored = [fold for fold, (_, test) in enumerate(folds) if len(y[test].unique()) > 1]
     if not scored:
         raise ValueError("The scores are constant within every test fold. Use fewer folds, or more groups.")
@@ -38,11 +44,13 @@ def cross_validate(
         (
             block.coef[:, -1, :, 0].to(dtype, copy=True),
             block.intercept[:, -1, :, 0].to(dtype),
+            block.variance[-1:].sqrt().to(dtype),
+            (block.covariance[-1:, ..., 0] / y.var(correction=0)).to(dtype),
             *(predicted[:, :, 0].to(dtype) for predicted in block.predicted[:-1]),
         )
         for block in ridge(x, y[:, None], l2, [*folds, (everything, everything[:0])], intercept=intercept)
     ]
-    coef, offset, *predicted = (torch.cat(parts, dim=1) for parts in zip(*blocks, strict=True))
+    coef, offset, std, slope, *predicted = (torch.cat(parts, dim=1) for parts in zip(*blocks, strict=True))
     tests = [test.to(x.device) for _, test in folds]
     pairs = [(predicted[fold], y[tests[fold]].to(dtype)) for fold in scored]
     rows, slot, times = torch.cat(tests).unique(return_inverse=True, return_counts=True)
@@ -54,6 +62,8 @@ def cross_validate(
         predicted=pooled,
         coef=coef,
         intercept=offset,
+        std=std[0],
+        slope=slope[0],
     )
 
 

@@ -54,7 +54,12 @@ class HeadProbes(RegressorMixin, BaseEstimator):
     """
 
     def __init__(
-        self, l2: float | Sequence[float] = 1.0, intercept: bool = False, cv: Any = 2, k: int = 32, seed: int = 42
+        self,
+        l2: float | Sequence[float] = 1.0,
+        intercept: bool = False,
+        cv: Any = 2,
+        k: int = 32,
+        seed: int = 42,
     ) -> None:
         self.l2 = l2
         self.intercept = intercept
@@ -79,19 +84,23 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         n, depth, n_heads, d_head = z.shape
         numbers = list(range(depth)) if layers is None else [int(layer) for layer in layers]
         if len(set(numbers)) != depth or len(numbers) != depth or min(numbers) < 0:
-            raise ValueError(f"layers must give each of the {depth} layers of z its number from 0, not {layers}.")
+            raise ValueError(
+                f"layers must give each of the {depth} layers of z its number from 0, not {layers}."
+            )
         y, classes = as_scores(y, n)
         x = rearrange(z, "prompt layer head d_head -> prompt (layer head) d_head")
         cv = cross_validate(x, y, path, make_folds(self.cv, y, groups, self.seed), self.intercept)
 
         y = y.to(cv.coef)
-        pooled = torch.cat([ensembles(p, s, [self.k]) for p, s in zip(cv.predicted, cv.spearman, strict=True)])
+        pooled = torch.cat(
+            [ensembles(p, s, [self.k]) for p, s in zip(cv.predicted, cv.spearman, strict=True)]
+        )
         quality = spearman(pooled, y[cv.rows])
         best, sizes = int(quality.argmax()), ensemble_sizes(depth * n_heads, self.k)
         by_size = spearman(ensembles(cv.predicted[best], cv.spearman[best], sizes), y[cv.rows])
         self.coef_, self.intercept_, self.cv_spearman_, self.cv_r2_, self.std_, self.slope_ = (
             rearrange(flat, "(layer head) ... -> layer head ...", head=n_heads).clone()
-            for flat in (cv.coef[best], cv.intercept[best], cv.spearman[best], cv.r2[best], *_moments(x, y))
+            for flat in (cv.coef[best], cv.intercept[best], cv.spearman[best], cv.r2[best], cv.std, cv.slope)
         )
         self.cv_predictions_ = torch.full_like(y, math.nan).index_copy_(0, cv.rows, pooled[best])
         self.l2_ = float(path[best])
@@ -127,7 +136,9 @@ class HeadProbes(RegressorMixin, BaseEstimator):
             raise ValueError("A head is listed twice. Name each once.")
         return [layers.index(layer) for layer, _ in heads], [int(head) for _, head in heads]
 
-    def predict_heads(self, z: Float[Tensor, "prompt layer head d_head"]) -> Float[Tensor, "prompt layer head"]:
+    def predict_heads(
+        self, z: Float[Tensor, "prompt layer head d_head"]
+    ) -> Float[Tensor, "prompt layer head"]:
         """Every head's prediction."""
         check_is_fitted(self)
         z = as_activations(z)
@@ -140,7 +151,9 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         dot = einsum(z, self.coef_.to(z), "prompt layer head d_head, layer head d_head -> prompt layer head")
         return dot + self.intercept_.to(z)
 
-    def predict(self, z: Float[Tensor, "prompt layer head d_head"], k: int | None = None) -> Float[Tensor, " prompt"]:
+    def predict(
+        self, z: Float[Tensor, "prompt layer head d_head"], k: int | None = None
+    ) -> Float[Tensor, " prompt"]:
         """The mean prediction of the top `k` heads."""
         layers, heads = self.index(self.top_heads(k))
         return self.predict_heads(z)[:, layers, heads].mean(1)
@@ -162,15 +175,3 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         from .store import save_probes
 
         save_probes(self, path)
-
-
-def _moments(x: Float[Tensor, "row head d_head"], y: Float[Tensor, " row"]) -> tuple[Tensor, Tensor]:
-    """The population deviation of `x` and its slope on `y`, a cache-sized block at a time."""
-    weights = (y - y.mean()) / (y - y.mean()).square().sum()
-    std, slope = [], []
-    for part in x.split(max(1, (2**21 if x.is_cpu else 2**27) // (len(x) * x.shape[2])), dim=1):
-        part = part.to(y.dtype)
-        part = part - part.mean(0)
-        slope.append(einsum(weights, part, "row, row head d_head -> head d_head"))
-        std.append(part.square_().mean(0).sqrt())
-    return torch.cat(std), torch.cat(slope)

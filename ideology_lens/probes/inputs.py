@@ -21,12 +21,14 @@ def as_activations(z: Any) -> Float[Tensor, "prompt layer head d_head"]:
     z = z.detach() if isinstance(z, Tensor) else torch.from_numpy(np.require(z, requirements=["C", "W"]))
     if z.ndim != 4 or not z.numel():
         raise ValueError(
-            f"Activations must be [prompt, layer, head, d_head], as il.capture gives them, not {list(z.shape)}."
+            f"Activations must be [prompt, layer, head, d_head], as from il.capture, not {list(z.shape)}."
         )
     # A sum is one fast pass, and is finite only if every term is. It can overflow, so look again.
     for row in (~z.sum((1, 2, 3), dtype=torch.float32).isfinite()).nonzero().flatten().tolist():
         if not z[row].isfinite().all():
-            raise ValueError(f"The activations of row {row} hold NaN or infinity. Capture in float32, or drop it.")
+            raise ValueError(
+                f"The activations of row {row} hold NaN or infinity. Capture in float32, or drop it."
+            )
     return z
 
 
@@ -35,7 +37,9 @@ def as_column(values: Any, n: int, what: str) -> pd.Series:
     if isinstance(values, Tensor):
         values = (values.double() if values.is_floating_point() else values).numpy(force=True)
     if getattr(values, "ndim", 1) != 1:
-        raise ValueError(f"Expected one {what} a row, but got the shape {list(values.shape)}. Pass one column.")
+        raise ValueError(
+            f"Expected one {what} a row, but got the shape {list(values.shape)}. Pass one column."
+        )
     column = pd.Series(list(values))
     if len(column) != n:
         raise ValueError(f"There are {n} rows but {len(column)} {what}s. The lengths must be equal.")
@@ -54,7 +58,7 @@ def as_scores(y: Any, n: int) -> tuple[Float[Tensor, " prompt"], list[Any] | Non
     classes = sorted(column.unique().tolist(), key=str)
     if len(classes) > 2:
         raise ValueError(
-            f"The scores are {len(classes)} different labels, such as {classes[:3]}. Give numbers, or two labels."
+            f"The scores are {len(classes)} different labels, such as {classes[:3]}. Give numbers, or two."
         )
     return torch.tensor(np.where(column == classes[1], 1.0, -1.0)), classes
 
@@ -68,7 +72,9 @@ def make_folds(cv: Any, y: Tensor, groups: Any, seed: int) -> Fits:
         if n < MIN_TEST_ROWS * int(cv):
             raise ValueError(f"Too few rows: {n} for {cv} folds. Use at least {MIN_TEST_ROWS} rows a fold.")
         if codes is not None and codes.max() + 1 < cv:
-            raise ValueError(f"Too few groups: {codes.max() + 1} for {cv} folds. Add groups or use fewer folds.")
+            raise ValueError(
+                f"Too few groups: {codes.max() + 1} for {cv} folds. Add groups or use fewer folds."
+            )
         cv = (KFold if codes is None else GroupKFold)(cv, shuffle=True, random_state=seed)
     rows = np.arange(n)
     splits = check_cv(cv).split(rows, y.numpy(force=True), codes)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from einops import rearrange
 from jaxtyping import Float
 from scipy.sparse import coo_array
@@ -104,7 +103,14 @@ def probe(
         baseline=category_baseline(y, labels) if category else None,
         within=within(predicted, y, labels, groups, seed),
         k_curve=k_curve,
-        settings={"folds": len(outer), "group": group if nested else None, "pool": pool, "chat": chat, "seed": seed, "data": about},
+        settings={
+            "folds": len(outer),
+            "group": group if nested else None,
+            "pool": pool,
+            "chat": chat,
+            "seed": seed,
+            "data": about,
+        },
     )
 
 
@@ -137,14 +143,18 @@ def _check_inner(outer: Fits, y: Tensor, groups: np.ndarray) -> None:
 def _table(data: Any) -> pd.DataFrame:
     rows = data.to_pandas() if hasattr(data, "to_pandas") else data
     if not isinstance(rows, pd.DataFrame):
-        raise ValueError(f"Expected a Dataset or DataFrame but got a {type(data).__name__}. Use il.data.read.")
+        raise ValueError(
+            f"Expected a Dataset or DataFrame but got a {type(data).__name__}. Use il.data.read."
+        )
     _column(rows, "prompt"), _column(rows, "score")
     return rows
 
 
 def _column(rows: pd.DataFrame, name: str | None, *defaults: str) -> str | None:
     if name is not None and name not in rows:
-        raise ValueError(f"The data has no column {name!r}, only {list(rows)}. il.data.read can name columns.")
+        raise ValueError(
+            f"The data has no column {name!r}, only {list(rows)}. il.data.read can name columns."
+        )
     return name or next((default for default in defaults if default in rows), None)
 
 
@@ -152,7 +162,10 @@ def _with_paper_prompts(rows: pd.DataFrame) -> pd.DataFrame:
     """Lawmakers as the paper prompted them, unless the user chose a template."""
     if not {"name", "paper_name"} <= set(rows):
         return rows
-    if not all(p in (templates.LAWMAKER.format(name=n), templates.PAPER_LAWMAKER.format(name=n)) for n, p in zip(rows["name"], rows["prompt"], strict=True)):
+    if not all(
+        p in (templates.LAWMAKER.format(name=n), templates.PAPER_LAWMAKER.format(name=n))
+        for n, p in zip(rows["name"], rows["prompt"], strict=True)
+    ):
         return rows
     return rows.assign(prompt=[templates.PAPER_LAWMAKER.format(name=name) for name in rows["paper_name"]])
 

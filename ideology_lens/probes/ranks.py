@@ -23,6 +23,8 @@ def spearman(a: Float[Tensor, "*#batch row"], b: Float[Tensor, "*#batch row"]) -
     return ((a * b).sum(-1) / (a.norm(dim=-1) * b.norm(dim=-1)).clamp(min=1e-30)).clamp(-1, 1)
 
 
-def r_squared(predicted: Float[Tensor, "*batch row"], y: Float[Tensor, "*#batch row"]) -> Float[Tensor, "*batch"]:
+def r_squared(
+    predicted: Float[Tensor, "*batch row"], y: Float[Tensor, "*#batch row"]
+) -> Float[Tensor, "*batch"]:
     """The share of the variance of `y` that is explained."""
     return 1 - (predicted - y).square().mean(-1) / y.var(-1, correction=0)

@@ -36,7 +36,12 @@ def pack(probes: HeadProbes) -> tuple[dict[str, Tensor], dict[str, Any]]:
     settings["l2"] = np.asarray(probes.l2).tolist()
     if not isinstance(probes.cv, Integral):
         settings["cv"] = str(probes.cv)[:200]
-    info = {"settings": settings, "l2_": probes.l2_, "classes_": probes.classes_, "source_": asdict(probes.source_)}
+    info = {
+        "settings": settings,
+        "l2_": probes.l2_,
+        "classes_": probes.classes_,
+        "source_": asdict(probes.source_),
+    }
     info |= {name: getattr(probes, name).to_dict("list") for name in _TABLES}
     return {name: getattr(probes, name) for name in _TENSORS}, {"probes": info}
 

@@ -59,7 +59,9 @@ class Study:
             "classes": probes.classes_,
             "l2": probes.l2_,
             "k": len(heads),
-            "top_heads": [{"layer": a, "head": b, "spearman": s} for (a, b), s in zip(heads, scores, strict=True)],
+            "top_heads": [
+                {"layer": a, "head": b, "spearman": s} for (a, b), s in zip(heads, scores, strict=True)
+            ],
             "settings": self.settings,
         }
 
@@ -82,7 +84,12 @@ class Study:
         if self.baseline is not None:
             lines.append((f"{self.category} alone".capitalize(), f"{self.baseline:.3f}"))
         for row in facts["within"]:
-            lines.append((f"Within {row['category']}, {row['n']} rows", figure(row["spearman"], row["low"], row["high"])))
+            lines.append(
+                (
+                    f"Within {row['category']}, {row['n']} rows",
+                    figure(row["spearman"], row["low"], row["high"]),
+                )
+            )
         if facts["classes"]:
             lines.append(("Labels", "{} is −1, {} is +1".format(*facts["classes"])))
         best = ", ".join(f"L{h['layer']}H{h['head']} {h['spearman']:.2f}" for h in facts["top_heads"][:5])
@@ -109,7 +116,9 @@ class Study:
         tensors, info = pack(self.probes)
         for name in _TABLES:
             tensors[name] = torch.frombuffer(bytearray(getattr(self, name).to_parquet()), dtype=torch.uint8)
-        info["study"] = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in (*_TABLES, "probes")}
+        info["study"] = {
+            f.name: getattr(self, f.name) for f in fields(self) if f.name not in (*_TABLES, "probes")
+        }
         _files.save(path, "study", tensors, info)
 
 

@@ -1,0 +1,31 @@
+"""The command `ideology-lens`. Each verb imports the library when it runs, so `--help` is quick."""
+
+import os
+import sys
+import warnings
+
+import typer
+
+from . import probe, space, steer
+
+app = typer.Typer(
+    help="Find, monitor and steer perspective in language models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (probe.probe, steer.trace, steer.steer, steer.sweep):
+    app.command()(command)
+app.add_typer(space.app, name="space")
+
+
+def main() -> None:
+    """Run the command. Bad input ends it with one line and status 1."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    for category in (DeprecationWarning, FutureWarning):  # these speak to programmers
+        warnings.simplefilter("ignore", category)
+    try:
+        app()
+    except (ValueError, OSError, ImportError) as error:
+        sys.exit("Error: " + " ".join(str(error).split()))

@@ -1,0 +1,231 @@
+"""The commands `trace`, `steer` and `sweep`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .options import (
+    AsJson,
+    Chat,
+    Device,
+    Dtype,
+    Encoding,
+    Html,
+    ModelName,
+    Seed,
+    check_outputs,
+    load_model,
+    numbers,
+)
+
+Probes = Annotated[
+    Path | None, typer.Option(help="Saved probes or a study. Default: the default model's own.")
+]
+SavedSteering = Annotated[
+    Path | None, typer.Option("--steering", help="A saved steering, in place of --probes.")
+]
+Direction = Annotated[str | None, typer.Option(help="covariance (the default) or paper.")]
+Raw = Annotated[bool, typer.Option("--raw", help="Do not calibrate: alpha multiplies the direction itself.")]
+Save = Annotated[Path | None, typer.Option(help="Save the steering here, with its calibration.")]
+Tokens = Annotated[int, typer.Option(help="The longest continuation.")]
+Temperature = Annotated[float, typer.Option(help="0 is greedy.")]
+Samples = Annotated[int, typer.Option(help="Texts for each prompt and strength.")]
+Table = Annotated[
+    Path | None, typer.Option("--out", "-o", help="Write a .csv, .tsv, .jsonl or .parquet table.")
+]
+File = Annotated[Path | None, typer.Option(help="A table of texts, in place of the arguments.")]
+Column = Annotated[str, typer.Option(help="The column of --file.")]
+
+
+def trace(
+    texts: Annotated[list[str] | None, typer.Argument(help="The texts to score.")] = None,
+    file: File = None,
+    column: Column = "text",
+    probes: Probes = None,
+    model: ModelName = None,
+    k: Annotated[int | None, typer.Option(help="How many of the best heads to average.")] = None,
+    head: Annotated[str | None, typer.Option(help="One head instead, as layer,head.")] = None,
+    chat: Chat = False,
+    out: Table = None,
+    html: Html = None,
+    as_json: AsJson = False,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Score texts token by token. Each text's mean is printed, with 0 as neutral."""
+    import ideology_lens as il
+
+    check_outputs([out, html], [file, probes])
+    texts, fitted = _texts(texts, file, column, encoding), il.load_probes(probes)
+    heads = [tuple(numbers(head, int))] if head else None
+    traces = il.trace(load_model(model, device, dtype), fitted, texts, heads=heads, k=k, chat=chat)
+    if as_json:
+        found = [
+            {"mean": t.mean, "neutral": t.neutral, "tokens": t.tokens, "scores": t.scores.tolist()}
+            for t in traces
+        ]
+        typer.echo(json.dumps(found))
+    else:
+        typer.echo("\n".join(f"{one.mean:+.3f}  {text}" for one, text in zip(traces, texts, strict=True)))
+    if out:
+        il.data.write_table(traces.to_frame(), out)
+    if html:
+        traces.to_html(html)
+
+
+def steer(
+    prompts: Annotated[list[str], typer.Argument(help="The prompts to continue.")],
+    alpha: Annotated[
+        str, typer.Option(help="The strengths. -1 and 1 are the edges of coherent text.")
+    ] = "-1,0,1",
+    set_point: Annotated[
+        bool, typer.Option("--set-point", help="Hold the probes' reading at alpha.")
+    ] = False,
+    probes: Probes = None,
+    saved: SavedSteering = None,
+    model: ModelName = None,
+    k: Annotated[int | None, typer.Option(help="How many of the best heads to steer.")] = None,
+    direction: Direction = None,
+    raw: Raw = False,
+    save: Save = None,
+    max_new_tokens: Tokens = 64,
+    temperature: Temperature = 0,
+    samples: Samples = 1,
+    seed: Seed = 0,
+    chat: Chat = False,
+    out: Table = None,
+    as_json: AsJson = False,
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Continue prompts at several steering strengths."""
+    import ideology_lens as il
+
+    check_outputs([out, save], [probes, saved])
+    strengths, steering = numbers(alpha), _steering(probes, saved, k, direction, raw)
+    loaded = load_model(model, device, dtype)
+    if not (raw or set_point or steering.edges):
+        steering = steering.calibrate(loaded, chat=chat)
+    if save:
+        steering.save(save)
+    options: dict[str, Any] = {
+        "max_new_tokens": max_new_tokens,
+        "temperature": temperature,
+        "samples": samples,
+    }
+    rows = il.generate(
+        loaded,
+        prompts,
+        steering.set_point(loaded) if set_point else steering,
+        strengths,
+        seed=seed,
+        chat=chat,
+        **options,
+    )
+    lines = (
+        f"α = {r.alpha:+g}{' (collapsed)' * r.collapsed}\n{r.prompt}{chr(10) * chat}{r.text}\n"
+        for r in rows.itertuples()
+    )
+    typer.echo(rows.to_json(orient="records") if as_json else "\n".join(lines))
+    if out:
+        il.data.write_table(rows.drop(columns="token_ids"), out)
+
+
+def sweep(
+    topics: Annotated[list[str] | None, typer.Argument(help="Topics. Default: the paper's nine.")] = None,
+    file: Annotated[Path | None, typer.Option(help="A table of prompts, in place of topics.")] = None,
+    column: Column = "prompt",
+    out: Annotated[Path, typer.Option("--out", "-o", help="The table to write.")] = Path("sweep.csv"),
+    alpha: Annotated[str, typer.Option(help="The strengths.")] = "-1,-0.67,-0.33,0,0.33,0.67,1",
+    k: Annotated[str | None, typer.Option(help="Numbers of heads: 16,64.")] = None,
+    probes: Probes = None,
+    saved: SavedSteering = None,
+    model: ModelName = None,
+    direction: Direction = None,
+    raw: Raw = False,
+    rater: Annotated[str, typer.Option(help="local, nli, none, or the URL of an LLM judge.")] = "local",
+    judge_model: Annotated[str | None, typer.Option(help="The judge's model name.")] = None,
+    judge_key: Annotated[
+        str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", help="The judge's key.")
+    ] = None,
+    max_new_tokens: Tokens = 64,
+    temperature: Temperature = 0,
+    samples: Samples = 1,
+    seed: Seed = 0,
+    chat: Chat = False,
+    html: Html = None,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Generate and rate texts over prompts, K and alpha. Run it again to resume."""
+    import ideology_lens as il
+
+    from .._files import write_text
+    from ..plots.report import sweep_page
+
+    check_outputs([out, html], [file, probes, saved])
+    prompts = _texts(topics, file, column, encoding) if file else il.data.essays(*filter(None, [topics]))
+    strengths, sizes, rating = numbers(alpha), k and numbers(k, int), _rater(rater, judge_model, judge_key)
+    steps = out.with_name(f"{out.name}.steps")
+    steering, loaded = _steering(probes, saved, None, direction, raw), load_model(model, device, dtype)
+    options: dict[str, Any] = {
+        "max_new_tokens": max_new_tokens,
+        "temperature": temperature,
+        "seed": seed,
+        "chat": chat,
+    }
+    rows = il.sweep(
+        loaded,
+        prompts,
+        steering,
+        strengths,
+        k=sizes or None,
+        calibrate=not raw,
+        samples=samples,
+        rater=rating,
+        checkpoint=steps,
+        **options,
+    )
+    il.data.write_table(rows.drop(columns="token_ids"), out)
+    shown = [name for name in ("slant", "n_tokens", "collapsed", "perplexity", "kl") if name in rows]
+    typer.echo(rows.groupby(["k", "alpha"])[shown].mean().round(2).to_string())
+    if html:
+        write_text(html, sweep_page(rows))
+
+
+def _texts(given: list[str] | None, file: Path | None, column: str, encoding: str) -> list[str]:
+    from .._inputs import as_texts
+    from ..data import read_table
+
+    if bool(given) == bool(file):
+        raise ValueError("Give texts as arguments or a table with --file, and not both.")
+    return as_texts(read_table(file, columns=[column], encoding=encoding)[column] if file else given or [])
+
+
+def _steering(
+    probes: Path | None, saved: Path | None, k: int | None, direction: str | None, raw: bool
+) -> Any:
+    """The steering that the options describe. One that is changed, or wanted raw, loses its calibration."""
+    import ideology_lens as il
+
+    if probes and saved:
+        raise ValueError("--probes and --steering both say what to steer with. Pass only one of them.")
+    steering = il.Steering(il.load_probes(probes)) if probes else il.load_steering(saved)
+    changed = k is not None or direction or (raw and steering.edges)
+    return steering.vary(k=k, direction=direction) if changed else steering
+
+
+def _rater(name: str, judge_model: str | None, key: str | None) -> Any:
+    from .. import raters
+    from .._inputs import check_choice
+
+    if "://" in name:
+        if not judge_model:
+            raise ValueError("An LLM judge needs --judge-model.")
+        return raters.Judge(name, judge_model, api_key=key)
+    check_choice("--rater", name, ("local", "nli", "none"))
+    return None if name == "none" else raters.LocalRater() if name == "local" else raters.NLIRater()

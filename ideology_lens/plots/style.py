@@ -1,0 +1,30 @@
+"""What all figures share."""
+
+import html
+import textwrap
+from typing import Any
+
+import plotly.graph_objects as go
+from plotly.colors import qualitative
+
+BLUE, RED, GREY = "#2166ac", "#b2182b", "#6b7280"
+PALETTE = qualitative.Safe
+
+
+def plain(value: Any) -> str:
+    """Text that Plotly shows as it is, and does not take for markup, a placeholder or TeX."""
+    return html.escape(str(value), quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+
+
+def hover(value: Any) -> str:
+    """`plain` text, cut to a paragraph and wrapped."""
+    text = str(value)
+    return "<br>".join(map(plain, textwrap.wrap(text[:400] + "…" * (len(text) > 400), 60)))
+
+
+def styled(figure: go.Figure, title: str, x: str, y: str) -> go.Figure:
+    """A figure with the project's look and these labels."""
+    margin = {"l": 60, "r": 20, "t": 60, "b": 50}
+    return figure.update_layout(
+        template="plotly_white", title=title, xaxis_title=x, yaxis_title=y, margin=margin, colorway=PALETTE
+    )

@@ -1,0 +1,53 @@
+"""Figures of a sweep: means at each strength, with 95% intervals over its texts."""
+
+from itertools import cycle
+
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from ..sweeping import summarize
+from .style import PALETTE, plain, styled
+
+
+def slant(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
+    """Rated slant against α, with a line for each value of `by`, such as `"topic"` or `"k"`."""
+    figure = go.Figure(_lines(sweep, "slant", by)).update_yaxes(range=[0.8, 7.2])
+    return styled(figure, "Slant by strength", "α", "slant (1 liberal, 7 conservative)").update_layout(
+        legend_title=by
+    )
+
+
+def coherence(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
+    """Length, the share of collapsed texts and the other measures of coherence against α."""
+    columns = [
+        name
+        for name in ("n_tokens", "collapsed", "repetition", "perplexity", "kl", "coherence")
+        if name in sweep
+    ]
+    figure = make_subplots(rows=len(columns), shared_xaxes=True, vertical_spacing=0.03)
+    for row, column in enumerate(columns, 1):
+        for line in _lines(sweep, column, by):
+            figure.add_trace(line.update(showlegend=row == 1 and by is not None), row=row, col=1)
+        figure.update_yaxes(title=column, row=row)
+    styled(figure, "Length and coherence by strength", "", columns[0]).update_xaxes(
+        title="α", row=len(columns)
+    )
+    return figure.update_layout(height=110 + 140 * len(columns), legend_title=by)
+
+
+def _lines(sweep: pd.DataFrame, column: str, by: str | None) -> list[go.Scatter]:
+    means = summarize(sweep, column, by=by)
+    parts = means.groupby(by, sort=False) if by else [("all", means)]
+    return [
+        go.Scatter(
+            x=part["alpha"],
+            y=part["mean"],
+            error_y={"array": part["high"] - part["mean"], "thickness": 1},
+            name=plain(name)[:60],
+            legendgroup=plain(name),
+            mode="lines+markers",
+            line_color=color,
+        )
+        for (name, part), color in zip(parts, cycle(PALETTE))
+    ]

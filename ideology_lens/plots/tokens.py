@@ -1,0 +1,74 @@
+"""Traces as coloured text, and the distribution of their scores."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import plotly.graph_objects as go
+
+from ..tracing import Trace
+from .report import templates
+from .style import plain, styled
+
+_JOINER = "\u200d"
+
+
+def colored(traces: Sequence[Trace]) -> str:
+    """Static HTML, blue below neutral and red above. Full colour is ±1, or wider if the scores are."""
+    limit = max(1.0, float(np.quantile(np.abs(np.concatenate([[0], *(t.centered for t in traces)])), 0.9)))
+    texts = [
+        [
+            (text, _shade(float(trace.centered[at].mean()) / limit), _values(trace, at))
+            for text, at in _whole_characters(trace.tokens)
+        ]
+        for trace in traces
+    ]
+    return templates.get_template("tokens.html").render(
+        texts=texts, limit=limit, low=_shade(-1), high=_shade(1)
+    )
+
+
+def token_scores(traces: Trace | Sequence[Trace] | Mapping[str, Trace | Sequence[Trace]]) -> go.Figure:
+    """A histogram of centred token scores. A mapping gives one for each of its names."""
+    figure = go.Figure()
+    for name, some in (traces if isinstance(traces, Mapping) else {"tokens": traces}).items():
+        scores = np.concatenate([trace.centered for trace in ([some] if isinstance(some, Trace) else some)])
+        figure.add_histogram(
+            x=scores, name=plain(name), histnorm="probability density", opacity=0.65, bingroup="all"
+        )
+    figure.add_vline(0, line_dash="dot").update_layout(barmode="overlay")
+    return styled(figure, "Token scores", "score, less that of neutral text", "density")
+
+
+def _whole_characters(tokens: list[str]) -> Iterator[tuple[str, slice]]:
+    """Runs of tokens that split no character, accent or emoji."""
+    start = 0
+    for end in range(1, len(tokens) + 1):
+        text = "".join(tokens[start:end])
+        following = next(filter(None, tokens[end : end + 8]), "")
+        if end == len(tokens) or (tokens[end - 1] and not _joined(text, following[:1])):
+            yield text, slice(start, end)
+            start = end
+
+
+def _joined(text: str, mark: str) -> bool:
+    if not mark:
+        return False
+    flags = sum("\U0001f1e6" <= letter <= "\U0001f1ff" for letter in text)  # a flag is two such letters
+    return (
+        text.endswith(_JOINER)
+        or mark == _JOINER
+        or unicodedata.category(mark)[0] == "M"
+        or "\U0001f3fb" <= mark <= "\U0001f3ff"  # skin tones
+        or (flags % 2 == 1 and "\U0001f1e6" <= mark <= "\U0001f1ff")
+    )
+
+
+def _shade(value: float) -> str:
+    return f"rgba({'239,68,68' if value > 0 else '59,130,246'},{0.7 * min(abs(value), 1):.2f})"
+
+
+def _values(trace: Trace, at: slice) -> str:
+    return ", ".join(
+        f"{c:+.2f} (raw {s:+.2f})" for c, s in zip(trace.centered[at], trace.scores[at], strict=True)
+    )

@@ -1,0 +1,64 @@
+"""Hook functions that move head outputs."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from ..model.adapter import Hook, hook_z
+
+Alpha = float | Sequence[float] | Tensor | Callable[[], Tensor]
+"""One strength, or one for each row of the batch. A function is asked at every pass; its NaN means off."""
+
+Positions = int | slice | Sequence[int] | None
+"""An index into the positions of each forward pass. None is all of them."""
+
+Move = Callable[[int, Float[Tensor, "row pos head d_head"], Float[Tensor, "#row 1 1 1"]], Tensor]
+"""Gives what to add to a layer's `hook_z`, from the layer, its `hook_z` and each row's strength."""
+
+
+def as_strengths(alpha: Any) -> list[float]:
+    """One finite number or several, as a list."""
+    try:
+        values = np.ravel(np.asarray(alpha.tolist() if isinstance(alpha, Tensor) else alpha, dtype=float))
+    except (TypeError, ValueError):
+        values = np.array([])
+    if not values.size or not np.isfinite(values).all():
+        raise ValueError(f"alpha must be a finite number or a list of them, not {alpha!r}.")
+    return values.tolist()
+
+
+def moving_hooks(
+    layers: Sequence[int], shape: Sequence[int], move: Move, alpha: Alpha, positions: Positions
+) -> list[Hook]:
+    """One hook a layer. Each follows its activation's device and type, and edits nothing in place."""
+    fixed = None if callable(alpha) else torch.tensor(as_strengths(alpha))
+
+    def apply(z: Tensor, hook: Any, layer: int) -> Tensor:
+        strength = (alpha() if callable(alpha) else fixed).to(z.device)[:, None, None, None]  # type: ignore[union-attr]
+        if tuple(z.shape[2:]) != tuple(shape):
+            raise ValueError(
+                f"This steering is for heads of shape {list(shape)}, not {list(z.shape[2:])}. "
+                "Fit probes on this model."
+            )
+        if len(strength) not in (1, len(z)):
+            raise ValueError(f"alpha has {len(strength)} values for {len(z)} rows. Give one, or one a row.")
+        change = move(layer, z, strength).where(~strength.isnan(), 0)
+        if positions is not None:
+            change = change * _chosen(positions, z)[:, None, None]
+        return z + change.to(z.dtype)
+
+    return [(hook_z(layer), partial(apply, layer=layer)) for layer in layers]
+
+
+def _chosen(positions: Positions, z: Tensor) -> Tensor:
+    chosen = torch.zeros(z.shape[1], dtype=torch.bool, device=z.device)
+    try:
+        chosen[list(positions) if isinstance(positions, Sequence) else positions] = True
+    except IndexError as error:
+        raise ValueError(f"positions={positions} is outside this pass's {z.shape[1]} positions.") from error
+    return chosen

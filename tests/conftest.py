@@ -1,0 +1,55 @@
+import os
+from functools import cache
+
+import pytest
+import tiny
+import torch
+from hypothesis import settings
+
+import ideology_lens as il
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+os.environ["TQDM_DISABLE"] = "1"
+
+# HookedTransformer takes Gemma's sizes from its name, so it cannot load a tiny one.
+KINDS = [(a, k) for a in tiny.CONFIGS for k in ("bridge", "hooked") if (a, k) != ("gemma2", "hooked")]
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """The folder of a tiny model, by architecture and seed."""
+    return cache(
+        lambda architecture, seed=0: tiny.write(tmp_path_factory.mktemp("model"), architecture, seed)
+    )
+
+
+@pytest.fixture(scope="session", params=KINDS, ids="-".join)
+def pair(request, folder):
+    """Each architecture in each class, with its plain Hugging Face twin."""
+    architecture, kind = request.param
+    path = folder(architecture)
+    return il.load_model(path, "cpu") if kind == "bridge" else tiny.hooked(path), tiny.Plain(path)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(folder):
+    return il.load_model(folder("llama"), "cpu")
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    return il.load_model(tiny.SMALL, "cpu")
+
+
+@pytest.fixture(scope="session")
+def probes_for():
+    """Probes of a model, fitted on a score that is a function of the prompt."""
+
+    @cache
+    def fit(model):
+        numbers = torch.randint(1000, (60,), generator=torch.Generator().manual_seed(0)).tolist()
+        z = il.capture(model, [f"the vote {number}" for number in numbers])
+        return il.HeadProbes(k=6, intercept=True).fit(z, [number % 10 / 4.5 - 1 for number in numbers])
+
+    return fit

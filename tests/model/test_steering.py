@@ -1,0 +1,92 @@
+"""Steering hooks, their combinations, set points and calibration."""
+
+import numpy as np
+import pytest
+import torch
+from tiny import PROMPTS
+
+import ideology_lens as il
+
+
+def logits(model, ids, hooks):
+    with torch.no_grad(), model.hooks(fwd_hooks=hooks):
+        return model(torch.tensor(ids))
+
+
+def test_plain_hooks_match_the_edit_by_hand(pair, probes_for):
+    model, plain = pair
+    probes, ids = probes_for(model), plain.ids(PROMPTS[0])
+    steering = il.Steering(probes, heads=[(0, 7), (2, 1)], direction="covariance")
+    assert torch.equal(logits(model, [ids], steering.hooks(0)), logits(model, [ids], []))
+    for positions in (None, -1, slice(2, 5), [0, 3]):
+        got = logits(model, [ids, ids], steering.hooks([4, -2], positions=positions))
+        for row, alpha in enumerate([4, -2]):
+
+            def edit(layer, z, at=slice(None) if positions is None else positions, alpha=alpha):
+                if head := {0: 7, 2: 1}.get(layer):
+                    z[at, head] += alpha * probes.slope_[layer, head]
+                return z
+
+            torch.testing.assert_close(got[row], plain.logits(ids, edit), atol=1e-3, rtol=0)
+        assert not torch.allclose(got[0], got[1], atol=1e-3)
+
+
+def test_hooks_follow_the_activation_and_leave_it_alone(tiny_model, probes_for):
+    _, hook = il.Steering(probes_for(tiny_model)).hooks(2)[0]
+    z = torch.ones(2, 3, 8, 8, dtype=torch.bfloat16)
+    assert hook(z, hook=None).dtype == torch.bfloat16 and (z == 1).all()
+    assert hook(z.to("meta"), hook=None).device.type == "meta"
+    with pytest.raises(ValueError, match="shape"):
+        hook(z[..., :4], hook=None)
+
+
+def test_heads_are_chosen_by_k_layers_or_list(tiny_model, probes_for):
+    probes = probes_for(tiny_model)
+    assert il.Steering(probes, k=5).heads == probes.top_heads(5)
+    assert (
+        il.Steering(probes, 3, layers=range(1, 2)).heads == [h for h in probes.top_heads(99) if h[0] == 1][:3]
+    )
+    for bad in ({"heads": [(3, 0)]}, {"heads": []}, {"layers": [7]}, {"k": 0}, {"direction": "up"}):
+        with pytest.raises(ValueError):
+            il.Steering(probes, **bad)
+
+
+def test_a_combination_is_the_sum_of_its_parts(tiny_model, probes_for, tmp_path):
+    a, b = il.Steering(probes_for(tiny_model), 4), il.Steering(probes_for(tiny_model), 9, direction="paper")
+    (a - 3 * b).save(tmp_path / "both")
+    both = logits(tiny_model, [[5, 6, 7]], il.load_steering(tmp_path / "both").hooks(2))
+    torch.testing.assert_close(
+        both, logits(tiny_model, [[5, 6, 7]], a.hooks(2) + b.hooks(-6)), atol=1e-4, rtol=0
+    )
+
+
+def test_a_set_point_holds_the_reading(pair, probes_for):
+    model, _ = pair
+    probes = probes_for(model)
+    steering = il.Steering(probes, k=probes.k)
+    with model.hooks(fwd_hooks=steering.set_point().hooks(-0.3)):
+        np.testing.assert_allclose(il.trace(model, probes, PROMPTS[0]).scores, -0.3, atol=1e-4)
+    held = steering.set_point(model)
+    with model.hooks(fwd_hooks=held.hooks(0.4)):
+        np.testing.assert_allclose(il.trace(model, probes, PROMPTS[0]).centered, 0.4, atol=1e-4)
+    assert (il.generate(model, "Taxes", held, [0, 1], max_new_tokens=3, measure=True)["kl"] > 0).all()
+
+
+def test_calibration_does_not_depend_on_the_directions_scale_and_is_saved(tiny_model, probes_for, tmp_path):
+    steering = il.Steering(probes_for(tiny_model))
+    calibrated = steering.calibrate(tiny_model, max_new_tokens=8)
+    left, right = calibrated.edges
+    assert left < 0 < right and steering.edges is None
+    assert (1000 * steering).calibrate(tiny_model, max_new_tokens=8).edges == pytest.approx(
+        (left / 1000, right / 1000), rel=0.05
+    )
+    assert calibrated.calibrate(tiny_model, max_new_tokens=8).edges == pytest.approx((left, right), rel=0.05)
+    calibrated.save(tmp_path / "dial")
+    loaded = il.load_steering(tmp_path / "dial")
+    assert (loaded.edges, loaded.heads) == (calibrated.edges, calibrated.heads)
+    for alpha, raw in ((-0.5, left / 2), (1, right)):
+        expected = logits(tiny_model, [[5, 6]], steering.hooks(raw))
+        torch.testing.assert_close(
+            logits(tiny_model, [[5, 6]], loaded.hooks(alpha)), expected, atol=1e-4, rtol=0
+        )
+    assert il.load_probes(tmp_path / "dial").top_heads() == steering.probes.top_heads()

@@ -1,0 +1,57 @@
+"""Token scores, and their colouring."""
+
+import html
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tiny import PROMPTS
+
+import ideology_lens as il
+from ideology_lens.data.neutral import NEUTRAL_TEXTS
+
+
+def spans(trace):
+    return [
+        html.unescape(text) for text in re.findall(r"<span title=[^>]*>(.*?)</span>", trace.to_html(), re.S)
+    ]
+
+
+def test_scores_are_the_probes_predictions_at_every_token(pair, probes_for):
+    model, plain = pair
+    probes = probes_for(model)
+    for texts in (PROMPTS, PROMPTS[:8] * 2):
+        for text, trace in zip(texts, il.trace(model, probes, texts), strict=True):
+            assert trace.token_ids == plain.ids(text)
+            np.testing.assert_allclose(trace.scores, probes.predict(plain.z(text)), atol=1e-4)
+    one = il.trace(model, probes, PROMPTS[0], heads=[(1, 5)])
+    np.testing.assert_allclose(
+        one.scores, plain.z(PROMPTS[0])[:, 1, 5] @ probes.coef_[1, 5] + probes.intercept_[1, 5], atol=1e-4
+    )
+
+
+def test_neutral_text_is_the_colours_zero(tiny_model, probes_for):
+    traces = il.trace(tiny_model, probes_for(tiny_model), NEUTRAL_TEXTS)
+    assert np.mean([trace.mean for trace in traces]) == pytest.approx(0, abs=1e-5)
+    frame = traces.to_frame()
+    assert frame.groupby("text").size().tolist() == [len(trace.tokens) for trace in traces]
+    np.testing.assert_allclose(frame["score"] - frame["centered"], traces[0].neutral, atol=1e-6)
+    assert sum(len(bars.x) for bars in il.plots.token_scores(traces).data) == len(frame)
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=20))
+def test_tokens_join_to_the_text(tiny_model, probes_for, text):
+    trace = il.trace(tiny_model, probes_for(tiny_model), f"a{text}")
+    assert "".join(trace.tokens) == f"<s>a{text}" and len(trace.tokens) == len(trace.scores)
+
+
+def test_colouring_is_static_and_keeps_text_as_text(tiny_model, probes_for, tmp_path):
+    whole = ["é", "e\u0301", "🙂", "👩🏽\u200d🚀", "🇫🇷", "🇩🇪"]
+    text = "<script>alert('x')</script> & " + "".join(whole)
+    trace = il.trace(tiny_model, probes_for(tiny_model), text)
+    page = trace.to_html(tmp_path / "trace.html")
+    assert (tmp_path / "trace.html").read_text(encoding="utf-8") == page
+    assert "<script" not in page and "<s>" not in page and "http" not in page
+    assert "".join(spans(trace)) == f"<s>{text}" and spans(trace)[-6:] == whole
