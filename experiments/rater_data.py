@@ -35,7 +35,7 @@ def twinviews(part, pairs):
 
 
 def manifestos(part):
-    """400 "development" or 300 "test" sentences, with `codeCrowd` from -2 (left) to 2 (right)."""
+    """400 "development" or 200 "test" sentences, with `codeCrowd` from -2 (left) to 2 (right)."""
     table = pd.read_csv(FOLDER / "manifesto_sentences.csv").drop_duplicates("sentence_text")
     table = table.sample(frac=1, random_state=0)
-    return {"development": table[:400], "test": table[400:700]}[part]
+    return {"development": table[:400], "test": table[400:600]}[part]

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import ideology_lens as il
 
-sentences, pairs = manifestos("test"), twinviews("test", 50)
+sentences, pairs = manifestos("test"), twinviews("test", 40)
 polar = (sentences.label != "center").to_numpy()
 slants = {}
 for rater in (il.raters.NLIRater(), il.raters.LocalRater()):

@@ -15,7 +15,7 @@ from ideology_lens._inputs import check_count
 from ideology_lens._progress import progress
 
 
-class EndpointError(RuntimeError):
+class EndpointError(ValueError):
     """An endpoint could not be reached, or refused a request, even after retries."""
 
 

@@ -3,5 +3,6 @@ from .judge import Judge as Judge
 from .local import LocalRater as LocalRater
 from .nli import NLIRater as NLIRater
 from .rater import Rater as Rater
+from .space import SpaceRater as SpaceRater
 from .validity import Validity as Validity
 from .validity import validate as validate

@@ -51,12 +51,15 @@ def test_every_character_is_read_once_in_a_window_that_fits(tokenizer, seed):
 
 def test_zero_shot_matches_the_pipeline_and_mirrors(tokenizer, tmp_path):
     torch.manual_seed(0)
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
     labels = {0: "contradiction", 1: "neutral", 2: "ENTAILMENT"}
-    config = BertConfig(vocab_size=len(tokenizer), id2label=labels, initializer_range=1.0, **sizes)
+    config = BertConfig(vocab_size=len(tokenizer), id2label=labels, initializer_range=0.3, **sizes)
     BertForSequenceClassification(config).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
-    poles, classify = ("It is red.", "It is blue."), pipeline("text-classification", tmp_path, top_k=None)
+    poles, classify = (
+        ("Red.", "It is a very deep blue."),
+        pipeline("text-classification", tmp_path, top_k=None),
+    )
     replies = classify([{"text": LEFT, "text_pair": pole} for pole in poles])
     p = torch.tensor([row["score"] for reply in replies for row in reply if row["label"] == "ENTAILMENT"])
     lean = 3 * torch.tanh(p.logit().diff() / 3).item()

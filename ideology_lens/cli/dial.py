@@ -1,0 +1,99 @@
+"""The command `dial`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .options import AsJson, Chat, Device, Dtype, ModelName, Seed, check_outputs, load_model, numbers
+
+
+def dial(
+    space: Annotated[Path, typer.Argument(help="A file written by `space fit`.")],
+    question: Annotated[str, typer.Argument(help="What to ask.")],
+    target: Annotated[str, typer.Option(help="A label, a position, a point x,y or an example text.")],
+    over: Annotated[str | None, typer.Option(help="prompt, activations, or both (with --steering).")] = None,
+    steering: Annotated[Path | None, typer.Option(help="A calibrated steering. Default: built in.")] = None,
+    base: Annotated[list[str] | None, typer.Option(help="A base phrase. Repeat it for more.")] = None,
+    extra: Annotated[list[str] | None, typer.Option(help="An optional phrase. Repeat it for more.")] = None,
+    method: Annotated[str, typer.Option(help="descent, brute or words.")] = "descent",
+    budget: Annotated[int, typer.Option(help="The most texts to try.")] = 100,
+    tolerance: Annotated[float | None, typer.Option(help="The distance that counts as reached.")] = None,
+    samples: Annotated[int, typer.Option(help="Texts for each candidate.")] = 1,
+    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 0.0,
+    max_new_tokens: Annotated[int, typer.Option(help="The longest text.")] = 64,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the history to this table.")] = None,
+    resume: Annotated[Path | None, typer.Option(help="An earlier history whose texts are reused.")] = None,
+    endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible API that has --model.")] = None,
+    key_variable: Annotated[str | None, typer.Option(help="The environment variable with its key.")] = None,
+    model: ModelName = None,
+    chat: Chat = False,
+    seed: Seed = 0,
+    device: Device = None,
+    dtype: Dtype = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the prompt or steering strength whose text lands nearest a target in a Perspective Space."""
+    import ideology_lens as il
+    from ideology_lens import dialing
+    from ideology_lens._inputs import check_choice
+    from ideology_lens.dialing.targets import locate
+
+    check_outputs([out], [space, steering, resume])
+    if out:
+        check_choice(f"The ending of {out}", out.suffix.lower(), [".csv", ".tsv", ".jsonl", ".parquet"])
+    if key_variable and not os.environ.get(key_variable):
+        raise ValueError("The variable that --key-variable names is not set. Export the key in it.")
+    fitted = il.load_space(space, device=device)
+    aim = _target(target, fitted.centers_.index.tolist())
+    locate(fitted, aim, tolerance)  # before the slow load of the model
+    options: dict[str, Any] = {
+        "over": over,
+        "steering": il.load_steering(steering) if steering or over in ("activations", "both") else None,
+        "bases": base or None,
+        "extras": extra or dialing.phrases.EXTRAS,
+        "history": il.data.read_table(resume, columns=["prompt", "text"]) if resume else None,
+        "method": method,
+        "budget": budget,
+        "tolerance": tolerance,
+        "samples": samples,
+        "seed": seed,
+    }
+    generator: Any
+    if endpoint:
+        request = {"temperature": temperature, "max_tokens": max_new_tokens, "seed": seed}
+        key = os.environ[key_variable] if key_variable else None
+        generator = dialing.EndpointGenerator(endpoint, model or "", options=request, api_key=key)
+    else:
+        decoding: dict[str, Any] = {
+            "temperature": temperature,
+            "max_new_tokens": max_new_tokens,
+            "seed": seed,
+        }
+        generator = dialing.LocalGenerator(load_model(model, device, dtype), chat=chat, **decoding)
+
+    try:
+        result = dialing.dial(generator, fitted, question, aim, **options)
+    except dialing.GeneratorError as error:
+        if out and len(error.history):
+            il.data.write_table(error.history, out)
+        raise
+    if out:
+        il.data.write_table(result.history, out)
+    names = ("prompt", "alpha", "text", "distance", "reached", "calls", "off_topic", "interrupted")
+    typer.echo(json.dumps({name: getattr(result, name) for name in names}) if as_json else result)
+    if result.interrupted:
+        raise typer.Exit(130)
+
+
+def _target(text: str, labels: list[Any]) -> Any:
+    """The label that is spelled so; else one number or two; else the text."""
+    if text in (spelled := {str(label): label for label in labels}):
+        return spelled[text]
+    try:
+        values = numbers(text)
+    except ValueError:
+        return text
+    return values[0] if len(values) == 1 else values

@@ -1,0 +1,10 @@
+from . import phrases as phrases
+from .generators import EndpointGenerator as EndpointGenerator
+from .generators import LocalGenerator as LocalGenerator
+from .result import Dial as Dial
+from .run import dial as dial
+from .trials import GeneratorError as GeneratorError
+from .uses import Bias as Bias
+from .uses import bias as bias
+from .uses import debate as debate
+from .uses import scored as scored

@@ -1,0 +1,34 @@
+"""A Perspective Space as a rater, for any axis that has labelled examples."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ideology_lens.raters.coherence import Coherence
+from ideology_lens.raters.rater import CONSERVATIVE, NEUTRAL, ratings
+
+if TYPE_CHECKING:
+    from ideology_lens.space import PerspectiveSpace
+
+
+class SpaceRater:
+    """Rate texts by their position in a space: 1 is the first pole of its `order`, and 7 the last.
+
+    Args:
+        space: A space that was fitted with `order`.
+    """
+
+    def __init__(self, space: "PerspectiveSpace") -> None:
+        if getattr(space, "order_", None) is None:
+            raise ValueError("A rater needs a space with an order. Fit it with order=[...].")
+        self.space = space
+        self._coherence = Coherence(space.device or "cpu")
+
+    def rate(self, texts: str | Iterable[str]) -> pd.DataFrame:
+        """A row per text: `slant` (4 + 3 × position) and `coherence` (0 to 1), NaN if empty."""
+        return ratings(texts, self._score)
+
+    def _score(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        return NEUTRAL + (CONSERVATIVE - NEUTRAL) * self.space.position(texts), self._coherence(texts)
