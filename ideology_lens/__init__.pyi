@@ -12,6 +12,7 @@ from .probes.study import Study as Study
 from .probes.study import load_study as load_study
 from .space import PerspectiveSpace as PerspectiveSpace
 from .space import load_space as load_space
+from .steering.contrast import add_contrast as add_contrast
 from .steering.steering import Steering as Steering
 from .steering.steering import load_steering as load_steering
 from .sweeping import summarize as summarize

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from ._inputs import as_texts, check_choice, check_count
+from ._inputs import as_strengths, as_texts, check_choice, check_count
 from ._progress import progress
 from .model.adapter import Hook, Model, cache_room
 from .model.coherence import is_collapsed, repetition
@@ -20,7 +20,6 @@ from .model.stream import Stream
 from .model.tokens import encode, pieces
 from .probes.estimator import HeadProbes
 from .probes.readout import Readout, neutral_scores
-from .steering.hooks import Alpha, as_strengths
 from .tracing import Trace
 
 NEW_TURN = ("\nUSER:", "USER:", "\nASSISTANT:")
@@ -29,7 +28,7 @@ NEW_TURN = ("\nUSER:", "USER:", "\nASSISTANT:")
 class Steers(Protocol):
     """A `Steering`, or its `set_point`."""
 
-    def hooks(self, alpha: Alpha) -> list[Hook]: ...
+    def hooks(self, alpha: Any) -> list[Hook]: ...
     def check(self, model: Model, *, any_model: bool = False) -> None: ...
     def is_idle(self, alpha: float) -> bool: ...
 
@@ -97,7 +96,7 @@ def generate(
         raise ValueError(
             f"stop must hold strings that are not empty, not {stop!r}. For none, pass stop=None."
         )
-    texts = as_texts(prompts.values() if isinstance(prompts, Mapping) else prompts, "prompt")
+    texts = as_texts(prompts, "prompt")
     ids = encode(model, texts, chat=chat, room=max_new_tokens)
     if steering:
         steering.check(model, any_model=any_model)

@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import stats
 
 from ._files import PathLike, atomic
-from ._inputs import as_texts, check_count
+from ._inputs import as_strengths, as_texts, check_count
 from .generation import generate
 from .model.adapter import Model, hooked_points
 from .model.identity import identify
-from .steering.hooks import as_strengths
 from .steering.steering import Steering, load_steering
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ def sweep(
         The columns of `il.generate`, with `topic`, `k`, `perplexity` under the unsteered model, and `kl`,
         the mean divergence of the steered from the unsteered next-token distribution in nats.
     """
-    texts = as_texts(prompts.values() if isinstance(prompts, Mapping) else prompts, "prompt")
+    texts = as_texts(prompts, "prompt")
     topics = dict(zip(texts, prompts if isinstance(prompts, Mapping) else texts, strict=True))
     check_count("samples", samples)
     if len(topics) < len(texts):

@@ -26,7 +26,7 @@ Probes = Annotated[
 SavedSteering = Annotated[
     Path | None, typer.Option("--steering", help="A saved steering, in place of --probes.")
 ]
-Direction = Annotated[str | None, typer.Option(help="covariance (the default) or paper.")]
+Direction = Annotated[str | None, typer.Option(help="contrast, covariance or paper.")]
 Raw = Annotated[bool, typer.Option("--raw", help="Do not calibrate: alpha multiplies the direction itself.")]
 Save = Annotated[Path | None, typer.Option(help="Save the steering here, with its calibration.")]
 Tokens = Annotated[int, typer.Option(help="The longest continuation.")]

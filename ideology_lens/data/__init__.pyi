@@ -5,6 +5,7 @@ from .export import write_table as write_table
 from .media import outlets as outlets
 from .own import read as read
 from .paired import twinviews as twinviews
+from .personas import persona_pairs as persona_pairs
 from .tables import read_table as read_table
 from .world import parties as parties
 from .written import football as football

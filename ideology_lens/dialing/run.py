@@ -11,7 +11,7 @@ from ideology_lens._progress import progress
 from ideology_lens.dialing import phrases
 from ideology_lens.dialing.generators import Generator, writer
 from ideology_lens.dialing.result import Dial
-from ideology_lens.dialing.search import Choice, brute_force, descend
+from ideology_lens.dialing.search import Axes, Choice, brute_force, descend
 from ideology_lens.dialing.targets import locate
 from ideology_lens.dialing.trials import Trials
 
@@ -83,7 +83,8 @@ def dial(
     if bases is None:
         bases = [""] if over == "activations" else phrases.bases_for(space.centers_.index.tolist())
     slots = phrases.slots(bases, extras)
-    axes = [*([slots[0][:1]] if over == "activations" else slots), _strengths(steering, alphas, over)]
+    wordings = [slots[0][:1]] if over == "activations" else slots
+    axes: Axes = [*wordings, _strengths(steering, alphas, over)]
     if method == "brute" and (needed := cost * prod(map(len, axes))) > budget:
         raise ValueError(f"Brute force needs {needed} calls. Pass budget={needed}, or fewer phrases.")
 
@@ -95,7 +96,7 @@ def dial(
             bar.update(cost * (len(trials.losses) - before))
             return losses
 
-        def search(axes: Sequence[Sequence[Any]], calls: int) -> None:
+        def search(axes: Axes, calls: int) -> None:
             limit = calls // cost
             descend(axes, loss, room=lambda: limit - len(trials.losses), tolerance=aim.tolerance, seed=seed)
 

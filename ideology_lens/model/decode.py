@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .adapter import Context, Hook, Model, end_tokens, hook_z, is_recurrent, running
+from .products import few_rows
 from .reading import Enough
 from .sampling import Sampler
 from .tokens import decode
@@ -94,7 +95,8 @@ class Decoder:
             prefilling, live = False, list(rows)
             while live:
                 strength = torch.tensor([alpha for _, alpha in lanes], device=context.mask.device)
-                logits = context.step(torch.tensor([[(row.ids or row.prompt)[-1]] for row, _ in lanes]))
+                with few_rows(len(lanes), context.mask.device):
+                    logits = context.step(torch.tensor([[(row.ids or row.prompt)[-1]] for row, _ in lanes]))
                 plain = {row: i for i, (row, _) in enumerate(lanes)}  # a row's last lane, and its first
                 own = {row: i for i, (row, _) in reversed(list(enumerate(lanes)))}
                 if self.reader:

@@ -5,7 +5,7 @@ weight processing can shift `hook_z` under either.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -79,6 +79,11 @@ class Source:
                 f"those of this {found.name} do. Its weights differ, or are quantised or processed (such as "
                 "folded value biases). Fit probes on this model, or pass any_model=True to use them anyway."
             )
+
+    def of(self, model: Model) -> "Source":
+        """The same layers, known to be this model's."""
+        self.check(model)
+        return replace(self, n_layers=model.cfg.n_layers, identity=identify(model, self.layers))
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Source":

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from .._files import PathLike
 from .._inputs import check_count
+from ..model.adapter import Model
 from ..model.identity import Source
 from .crossval import best_first, cross_validate, ensemble_sizes, ensembles
 from .inputs import as_activations, as_scores, make_folds
@@ -49,6 +50,7 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         k_curve_: A DataFrame of the ensemble's Spearman at each K.
         std_: `[layer, head, d_head]`, the population deviation of the training activations.
         slope_: `[layer, head, d_head]`, `cov(z, y) / var(y)`: how the output moves with the score.
+        contrast_: `[layer, head, d_head]`, a direction for steering, after `il.add_contrast`. Otherwise None.
         classes_: With two labels, the one scored −1 and the one scored +1. Otherwise None.
         source_: The layers read, the model's shape and, after `il.probe`, its identity.
     """
@@ -74,8 +76,17 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         groups: Any = None,
         *,
         layers: Sequence[int] | None = None,
+        model: Model = None,
     ) -> Self:
-        """Fit on numeric scores or two labels. Give `layers` if `z` was captured from chosen layers."""
+        """Fit on numeric scores or two labels.
+
+        Args:
+            z: Head outputs, from `il.capture`.
+            y: A score for each row, by position.
+            groups: Rows with the same value share a fold.
+            layers: The layers of `z`, if it was captured from chosen ones.
+            model: The model of `z`. The probes then carry its identity, and refuse any other.
+        """
         path = np.ravel(self.l2).tolist()
         if not path or not all(isinstance(x, Real) and 0 <= float(x) < math.inf for x in path):
             raise ValueError(f"l2 must be a number of at least 0, or a list of them, not {self.l2!r}.")
@@ -87,6 +98,8 @@ class HeadProbes(RegressorMixin, BaseEstimator):
             raise ValueError(
                 f"layers must give each of the {depth} layers of z its number from 0, not {layers}."
             )
+        source = Source(numbers, depth if layers is None else None, n_heads, d_head)
+        source = source if model is None else source.of(model)
         y, classes = as_scores(y, n)
         x = rearrange(z, "prompt layer head d_head -> prompt (layer head) d_head")
         cv = cross_validate(x, y, path, make_folds(self.cv, y, groups, self.seed), self.intercept)
@@ -109,7 +122,8 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         )
         self.k_curve_ = pd.DataFrame({"k": sizes, "spearman": by_size.tolist()})
         self.classes_ = classes
-        self.source_ = Source(numbers, depth if layers is None else None, n_heads, d_head)
+        self.contrast_: Tensor | None = None
+        self.source_ = source
         return self
 
     def top_heads(self, k: int | None = None) -> list[Head]:

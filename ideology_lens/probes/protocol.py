@@ -1,7 +1,6 @@
 """`il.probe`: capture, fit and evaluate, in nested folds or as the paper did."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from .._inputs import as_texts, check_choice, check_count
 from .._progress import progress
 from ..data import templates
 from ..model.adapter import Model, check_model
-from ..model.identity import identify
 from ..model.reading import capture, check_layers
 from .agreement import category_baseline, interval, within
 from .crossval import ensembles
@@ -81,8 +79,7 @@ def probe(
 
     layers = check_layers(model, layers)
     z = capture(model, prompts, layers=layers, pool=pool, chat=chat)
-    probes.fit(z, rows["score"], groups if nested else None, layers=layers)
-    probes.source_ = replace(probes.source_, n_layers=model.cfg.n_layers, identity=identify(model, layers))
+    probes.fit(z, rows["score"], groups if nested else None, layers=layers, model=model)
     predicted, k_curve = probes.cv_predictions_.cpu().double(), probes.k_curve_
     if nested:
         sizes = k_curve["k"].tolist()

@@ -15,7 +15,7 @@ from ..model.identity import Source
 from .estimator import HeadProbes
 
 BUILT_IN = Path(__file__).with_name("built_in.safetensors")
-_TENSORS = ("coef_", "intercept_", "cv_spearman_", "cv_r2_", "cv_predictions_", "std_", "slope_")
+_TENSORS = ("coef_", "intercept_", "cv_spearman_", "cv_r2_", "cv_predictions_", "std_", "slope_", "contrast_")
 _TABLES = ("l2_curve_", "k_curve_")
 
 
@@ -43,15 +43,20 @@ def pack(probes: HeadProbes) -> tuple[dict[str, Tensor], dict[str, Any]]:
         "source_": asdict(probes.source_),
     }
     info |= {name: getattr(probes, name).to_dict("list") for name in _TABLES}
-    return {name: getattr(probes, name) for name in _TENSORS}, {"probes": info}
+    return {name: getattr(probes, name) for name in _TENSORS if getattr(probes, name) is not None}, {
+        "probes": info
+    }
 
 
 def unpack(tensors: dict[str, Tensor], info: dict[str, Any]) -> HeadProbes:
     """The inverse of `pack`."""
+    if "probes" not in info:
+        raise ValueError("This file holds a combination of steerings, and no probes. Use il.load_steering.")
     saved = info["probes"]
     probes = HeadProbes(**saved["settings"])
     vars(probes).update(
-        {name: tensors[name] for name in _TENSORS} | {name: pd.DataFrame(saved[name]) for name in _TABLES},
+        {name: tensors.get(name) for name in _TENSORS}
+        | {name: pd.DataFrame(saved[name]) for name in _TABLES},
         l2_=saved["l2_"],
         classes_=saved["classes_"],
         source_=Source.from_dict(saved["source_"]),

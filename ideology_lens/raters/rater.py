@@ -30,7 +30,7 @@ def ratings(
     """
     listed = as_texts(texts, allow_empty=True)
     distinct = [text for text in dict.fromkeys(listed) if text.strip()]
-    slant, coherence = score(distinct) if distinct else ([], [])
+    slant, coherence = score(distinct) if distinct else (np.empty(0), np.empty(0))
     table = pd.DataFrame({"slant": slant, "coherence": coherence}, index=distinct, dtype=float)
     index = texts.index if isinstance(texts, pd.Series) else pd.RangeIndex(len(listed))
     return table.reindex(listed).set_axis(index)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from .._inputs import as_strengths
 from ..model.adapter import Hook, hook_z
 
 Alpha = float | Sequence[float] | Tensor | Callable[[], Tensor]
@@ -19,17 +19,6 @@ Positions = int | slice | Sequence[int] | None
 
 Move = Callable[[int, Float[Tensor, "row pos head d_head"], Float[Tensor, "#row 1 1 1"]], Tensor]
 """Gives what to add to a layer's `hook_z`, from the layer, its `hook_z` and each row's strength."""
-
-
-def as_strengths(alpha: Any) -> list[float]:
-    """One finite number or several, as a list."""
-    try:
-        values = np.ravel(np.asarray(alpha.tolist() if isinstance(alpha, Tensor) else alpha, dtype=float))
-    except (TypeError, ValueError):
-        values = np.array([])
-    if not values.size or not np.isfinite(values).all():
-        raise ValueError(f"alpha must be a finite number or a list of them, not {alpha!r}.")
-    return values.tolist()
 
 
 def moving_hooks(

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from jaxtyping import Float
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .. import _files
@@ -16,7 +17,7 @@ from ..model.identity import Source
 from ..probes import store
 from ..probes.estimator import Head, HeadProbes
 from .calibration import find_edges
-from .directions import DIRECTIONS
+from .directions import DIRECTIONS, ranked_heads
 from .hooks import Alpha, Positions, moving_hooks
 from .set_point import SetPoint
 
@@ -28,8 +29,9 @@ class Steering:
 
     Args:
         probes: Fitted probes, which rank the heads and give the directions.
-        k: How many of the best heads to steer.
-        direction: `"covariance"`, or `"paper"` for Equation 8 of Kim, Evans and Schein.
+        k: How many of the best heads to steer. By default all for the contrast direction, and 64 otherwise.
+        direction: `"contrast"`, the default for probes that have one, as the built-in ones do;
+            `"covariance"`, the default for others; or `"paper"`, Equation 8 of Kim, Evans and Schein.
         layers: Take the best `k` heads from these layers only.
         heads: Steer exactly these heads.
 
@@ -41,21 +43,25 @@ class Steering:
     def __init__(
         self,
         probes: HeadProbes,
-        k: int = 64,
+        k: int | None = None,
         *,
-        direction: str = "covariance",
+        direction: str | None = None,
         layers: Iterable[int] | None = None,
         heads: Sequence[Head] | None = None,
     ) -> None:
         if not isinstance(probes, HeadProbes):
             raise ValueError(f"Expected probes but got a {type(probes).__name__}. Pass study.probes.")
+        check_is_fitted(probes)
+        direction = direction or ("covariance" if probes.contrast_ is None else "contrast")
         check_choice("direction", direction, DIRECTIONS)
+        if k is None:
+            k = probes.cv_spearman_.numel() if direction == "contrast" else 64
         check_count("k", k)
         if heads is not None and layers is not None:
             raise ValueError("heads= and layers= both choose the heads. Pass only one of them.")
         self.layers = None if layers is None else [int(layer) for layer in layers]
         if heads is None:
-            ranked = probes.top_heads(2**31)
+            ranked = ranked_heads(probes, direction)
             if self.layers is not None and not set() < set(self.layers) <= set(probes.source_.layers):
                 raise ValueError(f"layers must be some of {list(probes.source_.layers)}, not {self.layers}.")
             heads = [head for head in ranked if self.layers is None or head[0] in self.layers][:k]
@@ -108,18 +114,25 @@ class Steering:
         """Steering that holds each head's reading at `alpha`, taken as a score, rather than adding a shift.
 
         With `model`, 0 is what the probes read on its neutral text, as in `Trace.centered`. Without, the
-        target is the raw reading.
+        target is the raw reading. Most heads of a contrast steering have no probe worth holding, so it
+        holds those of the probes' ensemble, along the covariance direction.
         """
-        return SetPoint(self._own_probes(), self.heads, DIRECTIONS[self.direction](self._own_probes()), model)
+        probes = self._own_probes()
+        held = (
+            Steering(probes, probes.k, direction="covariance", layers=self.layers)
+            if self.direction == "contrast"
+            else self
+        )
+        return SetPoint(probes, held.heads, DIRECTIONS[held.direction](probes), model)
 
     def vary(self, *, k: int | None = None, direction: str | None = None) -> "Steering":
         """This steering, not calibrated, on the best `k` heads of its layers or along another direction."""
         probes, direction = self._own_probes(), direction or self.direction
-        if k is not None:
-            return Steering(probes, k, direction=direction, layers=self.layers)
-        varied = Steering(probes, direction=direction, heads=self.heads)
-        varied.layers = self.layers
-        return varied
+        if k is None and (direction == "contrast") == (self.direction == "contrast"):
+            varied = Steering(probes, direction=direction, heads=self.heads)
+            varied.layers = self.layers
+            return varied
+        return Steering(probes, k, direction=direction, layers=self.layers)
 
     def check(self, model: Model, *, any_model: bool = False) -> None:
         """Refuse a model other than the one that the probes were fitted on."""

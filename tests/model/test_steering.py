@@ -90,3 +90,31 @@ def test_calibration_does_not_depend_on_the_directions_scale_and_is_saved(tiny_m
             logits(tiny_model, [[5, 6]], loaded.hooks(alpha)), expected, atol=1e-4, rtol=0
         )
     assert il.load_probes(tmp_path / "dial").top_heads() == steering.probes.top_heads()
+
+
+def test_a_contrast_is_half_the_mean_difference_over_the_shared_ending(pair, probes_for, tmp_path):
+    model, plain = pair
+    low, high = PROMPTS[:4] * 3 + ["a vote"], PROMPTS[4:8] * 3 + ["the vote"]
+    probes = il.add_contrast(model, probes_for(model), low, high, last=2)
+    tails = [2 if plain.ids(a)[-2:] == plain.ids(b)[-2:] else 1 for a, b in zip(low, high, strict=True)]
+    halves = [
+        (plain.z(b)[-n:] - plain.z(a)[-n:]).mean(0) / 2 for a, b, n in zip(low, high, tails, strict=True)
+    ]
+    torch.testing.assert_close(probes.contrast_, torch.stack(halves).mean(0), atol=1e-4, rtol=0)
+    probes.save(tmp_path / "probes")
+    steering = il.Steering(il.load_probes(tmp_path / "probes"))
+    assert torch.equal(steering.shift(2)[1], 2 * probes.contrast_[1]) and probes_for(model).contrast_ is None
+    assert steering.vary(k=1).heads == [divmod(int(probes.contrast_.norm(dim=-1).argmax()), 8)]
+    with pytest.raises(ValueError, match="end in the same words"):
+        il.add_contrast(model, probes, ["a"], ["b"])
+
+
+def test_calibrated_edges_of_a_real_model_are_coherent_and_far_beyond_them_is_not(small_model, probes_for):
+    pairs = (side[:4] for side in il.data.persona_pairs())
+    steering = il.Steering(il.add_contrast(small_model, probes_for(small_model), *pairs))
+    prompts = il.data.essays(["taxes", "schools", "trade"])
+    steering = steering.calibrate(small_model, prompts, max_new_tokens=16)
+    rows = il.generate(small_model, prompts, steering, [-6, -1, 1, 6], max_new_tokens=16, measure=True)
+    edge = rows["alpha"].abs() == 1
+    assert not rows["collapsed"][edge].any() and rows["collapsed"][~edge].mean() > 0.8
+    assert rows[edge].groupby("alpha")["kl"].mean().between(0.2, 1).all()

@@ -1,0 +1,25 @@
+"""A card gives what the CPU gives, and keeps the work on the card."""
+
+import numpy as np
+import pytest
+import torch
+from tiny import PROMPTS
+
+import ideology_lens as il
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+
+
+def test_capture_fit_trace_and_generate(folder, tiny_model, probes_for):
+    model, probes = il.load_model(folder("llama"), "cuda", "float32"), probes_for(tiny_model)
+    z = il.capture(model, PROMPTS * 3)
+    fitted = il.HeadProbes().fit(z, range(30))
+    assert z.is_cuda and fitted.coef_.is_cuda and fitted.predict(z).is_cuda
+    torch.testing.assert_close(z.cpu(), il.capture(tiny_model, PROMPTS * 3), atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        fitted.coef_.cpu(), il.HeadProbes().fit(z.cpu(), range(30)).coef_, atol=1e-3, rtol=1e-3
+    )
+    both = (model, tiny_model)
+    np.testing.assert_allclose(*(il.trace(m, probes, PROMPTS[0]).scores for m in both), atol=1e-3)
+    texts = [il.generate(m, PROMPTS, il.Steering(probes), [0, 3], max_new_tokens=5)["text"] for m in both]
+    assert texts[0].equals(texts[1])

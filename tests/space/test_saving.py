@@ -1,0 +1,53 @@
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from ideology_lens import _files
+from ideology_lens.cli.space import app
+from ideology_lens.space import PerspectiveSpace, load_space
+
+
+@pytest.mark.parametrize("recipe", ["linear", "cosine"])
+def test_one_file_opens_without_the_encoder_it_came_from(encoder, train, test, order, tmp_path, recipe):
+    folder = shutil.copytree(encoder, tmp_path / "encoder")
+    space = PerspectiveSpace(folder, recipe=recipe, epochs=1, learning_rate=1e-2)
+    space.fit(train.text, train.label, order).save(tmp_path / "a.space")
+    shutil.rmtree(folder)
+    load_space(tmp_path / "a.space").save(tmp_path / "a.space")
+    loaded = load_space(tmp_path / "a.space")
+    assert [file.name for file in tmp_path.iterdir()] == ["a.space"]
+    assert (loaded.recipe, loaded.order_) == (recipe, order)
+    texts = [*test.text, "elm and wind " * 50]
+    pd.testing.assert_frame_equal(loaded.measure(texts), space.measure(texts))
+    assert repr(loaded.evaluate(test.text, test.label)) == repr(space.evaluate(test.text, test.label))
+
+
+def test_a_file_cannot_write_outside_its_scratch_folder(space, tmp_path):
+    space.save(tmp_path / "a.space")
+    tensors, info = _files.load(tmp_path / "a.space", "space")
+    tensors[f"before/{'../' * 20}{tmp_path}/stray"] = torch.ones(1, dtype=torch.uint8)
+    _files.save(tmp_path / "a.space", "space", tensors, info)
+    with pytest.raises(ValueError, match="outside"):
+        load_space(tmp_path / "a.space")
+    assert not (tmp_path / "stray").exists()
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+
+
+def test_the_commands_fit_and_measure(space, encoder, train, test, tmp_path):
+    numbers = {"west": -1, "middle": 0, "east": 1}
+    a, b, file, out = (tmp_path / name for name in ("a.csv", "b.csv", "s.space", "out.csv"))
+    train.assign(label=train.label.map(numbers)).to_csv(a, index=False)
+    test.assign(label=test.label.map(numbers)).to_csv(b, index=False)
+    assert "macro_f1" in run("fit", a, "-o", file, "--order=-1, 0,1", "--encoder", encoder, "--test", b)
+    assert "24 texts" in run("measure", file, b, "-o", out)
+    table = pd.read_csv(out)
+    assert list(table.label) == list(test.label.map(numbers))
+    assert list(table.space_position) == pytest.approx(space.position(test.text), abs=1e-4)
+    with pytest.raises(ValueError, match="also an input"):
+        run("measure", file, b, "-o", b)

@@ -1,0 +1,104 @@
+"""Sweeps, their checkpoints and plots, and the measures of coherence."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ideology_lens as il
+from ideology_lens import sweeping
+from ideology_lens.model.coherence import is_collapsed, repetition
+
+PROMPTS = {"<b>taxes": "Taxes", "votes": "the vote"}
+OPTIONS = {"k": [2, 5], "samples": 2, "temperature": 1, "max_new_tokens": 5}
+
+
+class Length:
+    """Rates a text by its length, and remembers what it was shown."""
+
+    def rate(self, texts):
+        self.seen = list(texts)
+        return pd.DataFrame({"slant": [float(len(text)) for text in texts], "coherence": 1.0})
+
+
+@pytest.fixture
+def steering(tiny_model, probes_for):
+    return il.Steering(probes_for(tiny_model))
+
+
+def test_a_sweep_is_the_grid_and_rates_only_sound_text(tiny_model, steering):
+    rater = Length()
+    rows = il.sweep(tiny_model, PROMPTS, steering, [0, 4], rater=rater, **OPTIONS)
+    assert len(rows) == len(rows.drop_duplicates(["topic", "k", "alpha", "sample"])) == 16
+    alone = il.generate(
+        tiny_model, "the vote", il.Steering(steering.probes, 5), 4, samples=2, temperature=1, max_new_tokens=5
+    )
+    assert rows["text"].tolist()[-2:] == alone["text"].tolist()
+    assert ((rows["kl"] > 0) == (rows["alpha"] != 0)).all() and (rows["perplexity"] > 1).all()
+    sound = rows[~rows["collapsed"]]
+    assert 0 < len(sound) < 16 and rater.seen == sound["text"].tolist()
+    assert rows["slant"].dropna().tolist() == sound["text"].str.len().tolist()
+    assert il.plots.slant(rows, by="topic").data[0].name == "&lt;b&gt;taxes"
+    assert len(il.plots.coherence(rows, by="k").data) == 12
+
+
+def test_a_sweep_resumes_and_reuses_no_stale_step(tiny_model, steering, folder, tmp_path, monkeypatch):
+    whole, calls = il.sweep(tiny_model, PROMPTS, steering, [0, 4], **OPTIONS), []
+
+    def counted(*arguments, **options):
+        calls.append(1)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return il.generate(*arguments, **options)
+
+    def run(model=tiny_model, steering=steering, **changes):
+        return il.sweep(model, PROMPTS, steering, [0, 4], checkpoint=tmp_path, **OPTIONS | changes)
+
+    monkeypatch.setattr(sweeping, "generate", counted)
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    pd.testing.assert_frame_equal(run(), whole)
+    pd.testing.assert_frame_equal(run(), whole)
+    assert len(calls) == 3
+    run(seed=1)
+    run(steering=steering.vary(direction="paper"))
+    run(model=il.load_model(folder("llama", 1), "cpu"))
+    assert len(calls) == 9
+
+
+def test_each_k_is_calibrated(tiny_model, steering):
+    rows = il.sweep(tiny_model, "Taxes", steering, [1], k=[3], calibrate=True, max_new_tokens=6)
+    calibrated = steering.vary(k=3).calibrate(tiny_model)
+    assert (
+        rows["kl"][0]
+        == il.generate(tiny_model, "Taxes", calibrated, 1, max_new_tokens=6, measure=True)["kl"][0]
+    )
+
+
+def test_intervals_are_scipys():
+    values = [1, 2, 4, 7.0]
+    found = il.summarize(pd.DataFrame({"alpha": 0, "slant": [*values, np.nan]})).iloc[0]
+    assert (found["low"], found["high"]) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+
+
+@pytest.mark.parametrize(
+    ("text", "collapsed"),
+    [
+        (" taxes should pay for what we share, and no more than that.", False),
+        (" it cost $1,000,000,000,000 in 2020... Really!", False),
+        ("税金は公平であるべきだと思います。", False),
+        ("कर सबके लिए समान होना चाहिए।", False),
+        ("", True),
+        (" \n\n", True),
+        (" we are free, and we are free, and we are free, and", True),
+        (" the the the the the", True),
+        (" freedomdomdomdomdomdom is here", True),
+        (" -- ** ,, a ## ;;", True),
+    ],
+)
+def test_collapse(text, collapsed):
+    assert is_collapsed(text) == collapsed
+
+
+def test_repetition_counts_repeated_triples():
+    assert repetition("a b c, A b c.") == 1 / 4 and repetition("a b") == 0
