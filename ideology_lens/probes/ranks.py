@@ -3,24 +3,31 @@
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 def rank(x: Float[Tensor, "*batch row"]) -> Float[Tensor, "*batch row"]:
     """Ranks from 0, where tied values share the mean of their ranks."""
-    values, order = x.sort(dim=-1)
     n = x.shape[-1]
-    place = torch.arange(n, device=x.device, dtype=torch.int32)
-    differs, edge = values[..., 1:] != values[..., :-1], torch.ones_like(values[..., :1], dtype=torch.bool)
-    first = (place * torch.cat([edge, differs], -1)).cummax(-1).values
-    last = n - 1 - (place * torch.cat([edge, differs.flip(-1)], -1)).cummax(-1).values.flip(-1)
-    return torch.empty_like(values).scatter_(-1, order, (first + last).to(values.dtype) / 2)
+    # NumPy sorts with vector instructions, which torch does not on a CPU.
+    order = torch.from_numpy(x.numpy(force=True).argsort()) if x.is_cpu else x.argsort()
+    values = x.gather(-1, order)
+    ranks = torch.arange(n).to(x).repeat(x.numel() // n)
+    tied = pad(values[..., 1:] == values[..., :-1], (0, 1)).flatten().nonzero()[:, 0]  # with the next
+    _, run, size = (tied - torch.arange(len(tied)).to(tied)).unique_consecutive(True, True)
+    ranks[tied] = ranks[tied + 1] = (ranks[tied[size.cumsum(0) - size]] + size.to(x) / 2)[run]
+    return torch.empty_like(values).scatter_(-1, order, ranks.view(x.shape))
+
+
+def unit_ranks(x: Float[Tensor, "*batch row"]) -> Float[Tensor, "*batch row"]:
+    """Centred ranks of length 1, whose dot product is Spearman's correlation. Equal values give zeros."""
+    centred = rank(x).sub_((x.shape[-1] - 1) / 2)
+    return centred.div_(centred.norm(dim=-1, keepdim=True).clamp(min=1e-30))
 
 
 def spearman(a: Float[Tensor, "*#batch row"], b: Float[Tensor, "*#batch row"]) -> Float[Tensor, "*batch"]:
     """Spearman's correlation. It is 0, not NaN, where one side is constant: that side orders nothing."""
-    middle = (a.shape[-1] - 1) / 2
-    a, b = rank(a) - middle, rank(b) - middle
-    return ((a * b).sum(-1) / (a.norm(dim=-1) * b.norm(dim=-1)).clamp(min=1e-30)).clamp(-1, 1)
+    return (unit_ranks(a) * unit_ranks(b)).sum(-1).clamp(-1, 1)
 
 
 def r_squared(
