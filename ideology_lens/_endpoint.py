@@ -10,9 +10,9 @@ from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
 
-from ideology_lens._files import PathLike, write_text
-from ideology_lens._inputs import check_count
-from ideology_lens._progress import progress
+from ._files import PathLike, write_text
+from ._inputs import check_count
+from ._progress import progress
 
 
 class EndpointError(ValueError):

@@ -1,8 +1,21 @@
 """The progress bar of long work."""
 
+from collections.abc import Collection, Iterator
+from typing import TypeVar
+
 from tqdm.auto import tqdm
+
+T = TypeVar("T")
 
 
 def progress(total: int, label: str, unit: str) -> tqdm:
     """A bar that appears only after two seconds, and is gone when done. `TQDM_DISABLE=1` hides it."""
     return tqdm(total=total, desc=label, unit=unit, delay=2, leave=False, mininterval=0.5)
+
+
+def progress_over(items: Collection[T], label: str, unit: str) -> Iterator[T]:
+    """The items, counted by such a bar."""
+    with progress(len(items), label, unit) as bar:
+        for item in items:
+            yield item
+            bar.update()

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ._inputs import as_strengths, as_texts, check_choice, check_count
 from ._progress import progress
@@ -138,7 +139,7 @@ def _seeds(texts: list[str], seed: int) -> Iterator[tuple[int, ...]]:
 def _run(
     decoder: Decoder, rows: list[Row], batch_size: int | None, stream: Callable[[list[Row]], None] | None
 ) -> None:
-    """Decode in batches of prompts of like length."""
+    """Decode in batches of prompts of like length, which are halved if a card runs out of memory."""
     lanes = 2 if decoder.steer and (decoder.measure or decoder.reader) else 1
     waiting, room = sorted(rows, key=lambda row: (-len(row.prompt), row.prompt)), cache_room(decoder.model)
     with progress(len(rows) * decoder.max_new_tokens, "Generating", "token") as bar:
@@ -147,14 +148,22 @@ def _run(
             size = max(1, min(fits, 512)) if batch_size is None else batch_size
             check_count("batch_size", size)
             size = math.ceil(len(waiting) / math.ceil(len(waiting) / size))  # no small last batch
-            batch, waiting = waiting[:size], waiting[size:]
+            batch = waiting[:size]
 
             def after_step(batch: list[Row] = batch) -> None:
                 bar.update(min(len(batch), bar.total - bar.n))
                 if stream:
                     stream(batch)
 
-            decoder.run(batch, after_step)
+            try:
+                decoder.run(batch, after_step)
+                waiting = waiting[size:]
+            except torch.OutOfMemoryError:
+                if size == 1:
+                    raise
+                batch_size = size // 2
+                for row in batch:
+                    row.restart()
 
 
 def _describe(decoder: Decoder, row: Row, neutral: float) -> dict[str, Any]:

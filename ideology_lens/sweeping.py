@@ -1,25 +1,27 @@
 """Generating over prompts × K × α × samples, in steps that can be resumed."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from ._files import PathLike, atomic
+from ._files import PathLike
 from ._inputs import as_strengths, as_texts, check_count
+from ._results import mean_interval
+from ._steps import TABLE, Form, Steps, digest
 from .generation import generate
-from .model.adapter import Model, hooked_points
-from .model.identity import identify
+from .model.adapter import Model
+from .model.capturing import model_steps
+from .model.tokens import encode
 from .steering.steering import Steering, load_steering
 
 if TYPE_CHECKING:
     from .raters import Rater
 
 _TEXTS_A_STEP = 64
+_STEERING: Form[Steering] = Form(".safetensors", Steering.save, load_steering)
 
 
 def sweep(
@@ -32,7 +34,7 @@ def sweep(
     calibrate: bool | None = None,
     samples: int = 1,
     rater: "Rater | None" = None,
-    checkpoint: PathLike | None = None,
+    cache: PathLike | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Generate and measure a text for each K, prompt, strength and sample.
@@ -46,9 +48,10 @@ def sweep(
         calibrate: Calibrate each of them that is not yet. By default, only if `steering` is calibrated.
         samples: How many texts for each. More than one needs a `temperature`.
         rater: Adds `slant` and `coherence`. Collapsed texts are not rated.
-        checkpoint: A folder that keeps each finished step. The same call goes on where it stopped; a step
-            is reused only for the same model, steering, prompts and settings.
+        cache: A folder that keeps each finished step, for the same weights, steering, prompts and settings.
+            A call that is interrupted resumes from it, and several processes share the work through it.
         **options: For `il.generate`, such as `max_new_tokens`, `temperature`, `seed` or `chat`.
+            `measure=False` leaves out `perplexity` and `kl`, which halves the work.
 
     Returns:
         The columns of `il.generate`, with `topic`, `k`, `perplexity` under the unsteered model, and `kl`,
@@ -59,35 +62,47 @@ def sweep(
     check_count("samples", samples)
     if len(topics) < len(texts):
         raise ValueError("A prompt is listed twice. List each once, and ask for more with samples=.")
-    if checkpoint is not None and (hooked_points(model) or {"probes", "stream"} & set(options)):
-        raise ValueError(
-            "A checkpoint cannot record hooks on the model, probes= or stream=. Leave out one or the other."
-        )
+    if cache is not None and {"probes", "stream"} & set(options):
+        raise ValueError("A cache cannot record probes= or stream=. Leave out one or the other.")
     steering.check(model, any_model=options.get("any_model", False))
-    options |= {"alpha": as_strengths(alpha), "samples": samples, "measure": True}
-    variants = [steering] if k is None else [steering.vary(k=size) for size in np.ravel(k).tolist()]
-    size = max(1, _TEXTS_A_STEP // (len(options["alpha"]) * samples))
-    steps = _Steps(model, checkpoint)
-    parts = []
-    for variant in variants:
-        if variant.heads == steering.heads:
-            variant = steering
-        if not variant.edges and (steering.edges if calibrate is None else calibrate):
-            variant = steps.calibrate(
-                variant, {name: options[name] for name in ("chat", "any_model") if name in options}
-            )
-        for start in range(0, len(texts), size):
-            parts.append(
-                steps.generate(texts[start : start + size], variant, options).assign(k=len(variant.heads))
-            )
-    table = pd.concat(parts, ignore_index=True)
+    options = {"measure": True, **options, "alpha": as_strengths(alpha), "samples": samples}
+    framing = {name: options[name] for name in ("chat", "any_model") if name in options}
+    steps, variants = model_steps(model, cache, "sweep"), []
+    for variant in [steering] if k is None else [steering.vary(k=size) for size in np.ravel(k).tolist()]:
+        variant = steering if variant.heads == steering.heads else variant
+        wanted = bool(steering.edges) if calibrate is None else calibrate
+        variants.append(
+            calibrated(model, variant, steps, **framing) if wanted and not variant.edges else variant
+        )
+    size = len(texts) if cache is None else max(1, _TEXTS_A_STEP // (len(options["alpha"]) * samples))
+    jobs = [(variant, texts[i : i + size]) for variant in variants for i in range(0, len(texts), size)]
+    shifts = {variant: _shifts(variant) for variant in variants}
+    keys = [
+        (shifts[v], len(v.heads), some, encode(model, some, chat=framing.get("chat", False)), options)
+        for v, some in jobs
+    ]
+
+    def write(places: list[int]) -> list[pd.DataFrame]:
+        variant, some = jobs[places[0]]
+        return [generate(model, some, variant, **options).assign(k=len(variant.heads))]
+
+    table = pd.concat(steps.many(keys, write, TABLE), ignore_index=True)
     table.insert(0, "k", table.pop("k"))
     table.insert(0, "topic", table["prompt"].map(topics))
-    if rater is None:
-        return table
-    sound = table.loc[~table["collapsed"], "text"]
+    return table if rater is None else rated(table, rater)
+
+
+def calibrated(model: Model, steering: Steering, steps: Steps, **options: Any) -> Steering:
+    """`steering.calibrate`, as a step that is kept."""
+    key = (_shifts(steering), steering.heads, options.get("chat") and model.tokenizer.chat_template, options)
+    return steps.one(key, partial(steering.calibrate, model, **options), _STEERING)
+
+
+def rated(texts: pd.DataFrame, rater: "Rater") -> pd.DataFrame:
+    """Generated texts with `slant` and `coherence`, which are missing where a text collapsed."""
+    sound = texts.loc[~texts["collapsed"], "text"]
     ratings = rater.rate(sound.tolist()).set_axis(sound.index) if len(sound) else pd.DataFrame()
-    return table.join(ratings.reindex(columns=["slant", "coherence"]))
+    return texts.join(ratings.reindex(columns=["slant", "coherence"]))
 
 
 def summarize(sweep: pd.DataFrame, column: str = "slant", *, by: str | None = None) -> pd.DataFrame:
@@ -96,47 +111,36 @@ def summarize(sweep: pd.DataFrame, column: str = "slant", *, by: str | None = No
         raise ValueError(
             f"The sweep has no column {missing[0]!r}, only {list(sweep)}. For slant, pass rater=."
         )
-    keys = [sweep[name] for name in (by, "alpha") if name]
-    found = sweep[column].astype(float).groupby(keys).agg(mean="mean", n="count", error="sem")
-    margin = found.pop("error") * stats.t.ppf(0.975, found["n"] - 1)
-    return found.assign(low=found["mean"] - margin, high=found["mean"] + margin).reset_index()
+    return mean_interval(sweep[column], [sweep[name] for name in (by, "alpha") if name])
 
 
-class _Steps:
-    """Runs a step, or finds it in a folder under a digest of everything that it depends on."""
+def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
+    """How well α sets the rated slant, for the whole sweep or for each value of `by`.
 
-    def __init__(self, model: Model, folder: PathLike | None) -> None:
-        self.model, self.folder = model, folder
+    Returns:
+        `pooled`, Pearson's r over all texts; `within_topic`, the mean Spearman within a topic; `left` and
+        `right`, the same for α ≤ 0 and α ≥ 0; and the share of texts that are `intact`. A topic whose
+        ratings are all equal counts as 0.
+    """
 
-    def calibrate(self, steering: Steering, options: dict[str, Any]) -> Steering:
-        file = self._file(".safetensors", steering, sorted(options.items()))
-        if file and file.exists():
-            return load_steering(file)
-        steering = steering.calibrate(self.model, **options)
-        if file:
-            steering.save(file)
-        return steering
-
-    def generate(self, prompts: list[str], steering: Steering, options: dict[str, Any]) -> pd.DataFrame:
-        file = self._file(".parquet", steering, prompts, sorted(options.items()))
-        if file and file.exists():
-            return pd.read_parquet(file).assign(
-                token_ids=lambda rows: rows["token_ids"].map(np.ndarray.tolist)
-            )
-        table = generate(self.model, prompts, steering, **options)
-        if file:
-            with atomic(file) as scratch:
-                table.to_parquet(scratch)
-        return table
-
-    def _file(self, suffix: str, steering: Steering, *settings: Any) -> Path | None:
-        if self.folder is None:
-            return None
-        model = identify(self.model, range(self.model.cfg.n_layers))
-        shifts = [
-            {layer: shift.tolist() for layer, shift in steering.shift(side).items()} for side in (-1, 1)
-        ]
-        facts = (model, model.fingerprint, self.model.tokenizer.chat_template, shifts, settings)
-        return Path(self.folder).expanduser() / (
-            hashlib.sha256(repr(facts).encode()).hexdigest()[:24] + suffix
+    def within(rows: pd.DataFrame) -> float:
+        parts = rows.dropna(subset="slant").groupby("topic")[["alpha", "slant"]]
+        return float(
+            pd.Series([part.corr("spearman").iat[0, 1] for _, part in parts], dtype=float).fillna(0).mean()
         )
+
+    found = {
+        name: {
+            "pooled": rows[["alpha", "slant"]].corr().iat[0, 1],
+            "within_topic": within(rows),
+            "left": within(rows[rows["alpha"] <= 0]),
+            "right": within(rows[rows["alpha"] >= 0]),
+            "intact": 1 - rows["collapsed"].mean(),
+        }
+        for name, rows in (sweep.groupby(by) if by else [("all", sweep)])
+    }
+    return pd.DataFrame.from_dict(found, orient="index").rename_axis(by or "texts").reset_index()
+
+
+def _shifts(steering: Steering) -> str:
+    return digest(steering.shift(-1), steering.shift(1))

@@ -12,7 +12,9 @@ from torch import Tensor
 
 from ._files import PathLike, write_text
 from ._inputs import as_texts
+from ._steps import TENSOR
 from .model.adapter import Model, device_of
+from .model.capturing import SHARD_ROWS, model_steps
 from .model.reading import Span, read
 from .model.tokens import encode, pieces
 from .probes.estimator import Head, HeadProbes
@@ -95,6 +97,7 @@ def trace(  # type: ignore[misc]
     heads: Sequence[Head] | None = None,
     k: int | None = None,
     chat: bool = False,
+    cache: PathLike | None = None,
     any_model: bool = False,
 ) -> Trace | Traces:
     """Score every token of one text, or of each of several.
@@ -106,12 +109,25 @@ def trace(  # type: ignore[misc]
         heads: The heads whose mean is taken, such as `[(12, 3)]`. By default the top `k`.
         k: By default that of the probes.
         chat: Put each text in the model's chat template, as a user's turn.
+        cache: A folder that keeps the scores of every 256 texts, as in `il.capture`.
         any_model: Use probes that were fitted on another model of the same shape.
     """
     heads = probes.top_heads(k) if heads is None else list(heads)
     readout = Readout(probes, heads)
     probes.source_.check(model, any_model=any_model)
     rows = _token_rows(model, texts, chat)
+    size = len(rows) if cache is None else SHARD_ROWS
+    shards = [rows[start : start + size] for start in range(0, len(rows), size)]
+    steps = model_steps(model, cache, "trace", readout.weights, readout.intercept)
+    scores = torch.cat(list(steps.many(shards, lambda at: [_scores(model, readout, shards[at[0]])], TENSOR)))
+    neutral = float(neutral_scores(model, probes)[probes.index(heads)].mean())
+    parts = zip(rows, scores.split(list(map(len, rows))), strict=True)
+    traces = Traces(Trace(pieces(model, ids), ids, part.numpy().copy(), neutral) for ids, part in parts)
+    return traces[0] if isinstance(texts, str) else traces
+
+
+def _scores(model: Model, readout: Readout, rows: list[list[int]]) -> Tensor:
+    """Every token's score, one row after another."""
     ends = list(accumulate(map(len, rows), initial=0))
     starts = torch.tensor(ends[:-1], device=device_of(model))
     scores = torch.full((ends[-1] + 1,), readout.intercept, device=starts.device)  # padding goes to the last
@@ -122,12 +138,7 @@ def trace(  # type: ignore[misc]
         scores.index_add_(0, places.flatten(), readout.part(layer, z).to(scores).expand_as(places).flatten())
 
     read(model, rows, list(readout.weights), keep)
-    neutral = float(neutral_scores(model, probes)[probes.index(heads)].mean())
-    parts = np.split(scores.numpy(force=True), ends[1:])
-    traces = Traces(
-        Trace(pieces(model, ids), ids, part.copy(), neutral) for ids, part in zip(rows, parts, strict=False)
-    )
-    return traces[0] if isinstance(texts, str) else traces
+    return scores[:-1].cpu()
 
 
 def _token_rows(model: Model, texts: Any, chat: bool) -> list[list[int]]:

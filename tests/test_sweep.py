@@ -52,7 +52,7 @@ def test_a_sweep_resumes_and_reuses_no_stale_step(tiny_model, steering, folder, 
         return il.generate(*arguments, **options)
 
     def run(model=tiny_model, steering=steering, **changes):
-        return il.sweep(model, PROMPTS, steering, [0, 4], checkpoint=tmp_path, **OPTIONS | changes)
+        return il.sweep(model, PROMPTS, steering, [0, 4], cache=tmp_path, **OPTIONS | changes)
 
     monkeypatch.setattr(sweeping, "generate", counted)
     with pytest.raises(KeyboardInterrupt):

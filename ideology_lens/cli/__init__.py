@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from . import probe, space, steer
+from . import ablate, dial, probe, report, space, steer
 
 app = typer.Typer(
     help="Find, monitor and steer perspective in language models.",
@@ -15,7 +15,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (probe.probe, steer.trace, steer.steer, steer.sweep):
+for command in (
+    probe.probe,
+    steer.trace,
+    steer.steer,
+    steer.sweep,
+    dial.dial,
+    ablate.ablate,
+    ablate.export,
+    report.replicate,
+    report.audit,
+):
     app.command()(command)
 app.add_typer(space.app, name="space")
 

@@ -37,13 +37,11 @@ def dial(
 ) -> None:
     """Find the prompt or steering strength whose text lands nearest a target in a Perspective Space."""
     import ideology_lens as il
-    from ideology_lens import dialing
-    from ideology_lens._inputs import check_choice
-    from ideology_lens.dialing.targets import locate
 
-    check_outputs([out], [space, steering, resume])
-    if out:
-        check_choice(f"The ending of {out}", out.suffix.lower(), [".csv", ".tsv", ".jsonl", ".parquet"])
+    from .. import dialing
+    from ..dialing.targets import locate
+
+    check_outputs([], [space, steering, resume], table=out)
     if key_variable and not os.environ.get(key_variable):
         raise ValueError("The variable that --key-variable names is not set. Export the key in it.")
     fitted = il.load_space(space, device=device)

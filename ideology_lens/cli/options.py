@@ -33,10 +33,14 @@ def numbers(text: str, kind: type = float) -> list[Any]:
         raise ValueError(f"Expected numbers separated by commas, such as 1,2,3, not {text!r}.") from None
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Refuse, before any work, to write over a folder, an input or another output."""
+def check_outputs(outputs: list[Path | None], inputs: list[Path | None], table: Path | None = None) -> None:
+    """Refuse, before any work, to write over a folder, an input or another output, or an odd `table`."""
+    if table:
+        from ..data.export import table_kind
+
+        table_kind(table)
     taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
+    for path in filter(None, [*outputs, table]):
         if path.is_dir() or path.resolve() in taken:
             raise ValueError(f"{path} is a folder, an input or another output. Choose another file to write.")
         taken.add(path.resolve())

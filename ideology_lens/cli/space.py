@@ -5,15 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
+from .options import Device, Encoding, Seed, Sheet, check_outputs
+
 app = typer.Typer(
     help="Learn a Perspective Space from labelled texts, and measure texts in it.", no_args_is_help=True
 )
 
 Table = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON Lines or Parquet file.")]
 TextColumn = Annotated[str, typer.Option(help="The column of texts.")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
-Encoding = Annotated[str, typer.Option(help="The encoding of a text file.")]
-Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda. By default a GPU, if there is one.")]
 
 
 @app.command()
@@ -28,16 +27,16 @@ def fit(
     test: Annotated[Path | None, typer.Option(help="A table of held-out texts to evaluate on.")] = None,
     encoder: Annotated[str | None, typer.Option(help="A sentence-transformers name or folder.")] = None,
     recipe: Annotated[str | None, typer.Option(help="linear (the default), cosine or contrastive.")] = None,
-    seed: Annotated[int, typer.Option(help="Fixes every random choice.")] = 0,
+    seed: Seed = 0,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8",
     device: Device = None,
 ) -> None:
     """Learn a space from a table of texts and labels."""
-    from ideology_lens.data import read_table
-    from ideology_lens.space import PerspectiveSpace
+    from ..data import read_table
+    from ..space import PerspectiveSpace
 
-    _check_output(out, table, test)
+    check_outputs([out], [table, test])
     rows = read_table(table, columns=[text, label], sheet=sheet, encoding=encoding)
     held_out = None if test is None else read_table(test, columns=[text, label], encoding=encoding)
     spelled = {str(value): value for value in rows[label]}
@@ -63,12 +62,10 @@ def measure(
     device: Device = None,
 ) -> None:
     """Add each text's label, position, point and similarities to a table, as space_* columns."""
-    from ideology_lens._inputs import check_choice
-    from ideology_lens.data import read_table, write_table
-    from ideology_lens.space import load_space
+    from ..data import read_table, write_table
+    from ..space import load_space
 
-    _check_output(out, table, space)
-    check_choice(f"The ending of {out}", out.suffix.lower(), [".csv", ".tsv", ".jsonl", ".parquet"])
+    check_outputs([], [table, space], table=out)
     rows = read_table(table, columns=[text], sheet=sheet, encoding=encoding).reset_index(drop=True)
     measured = load_space(space, device=device).measure(rows[text])
     added = measured.drop(columns="text").add_prefix("space_")
@@ -76,8 +73,3 @@ def measure(
         added = added.add_prefix("space_")
     write_table(rows.join(added), out)
     typer.echo(f"Wrote {out}: {len(rows)} texts, {measured['off_topic'].sum()} of them off topic.")
-
-
-def _check_output(out: Path, *inputs: Path | None) -> None:
-    if out.expanduser().resolve() in [path.expanduser().resolve() for path in inputs if path]:
-        raise ValueError(f"{out} is also an input. Give --out another name.")

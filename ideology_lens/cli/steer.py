@@ -6,6 +6,25 @@ from typing import Annotated, Any
 
 import typer
 
+from .choices import (
+    Column,
+    Direction,
+    File,
+    JudgeKey,
+    JudgeModel,
+    Probes,
+    RaterName,
+    Raw,
+    Samples,
+    Save,
+    SavedSteering,
+    Table,
+    Temperature,
+    Tokens,
+    chosen_rater,
+    chosen_steering,
+    chosen_texts,
+)
 from .options import (
     AsJson,
     Chat,
@@ -19,24 +38,6 @@ from .options import (
     load_model,
     numbers,
 )
-
-Probes = Annotated[
-    Path | None, typer.Option(help="Saved probes or a study. Default: the default model's own.")
-]
-SavedSteering = Annotated[
-    Path | None, typer.Option("--steering", help="A saved steering, in place of --probes.")
-]
-Direction = Annotated[str | None, typer.Option(help="contrast, covariance or paper.")]
-Raw = Annotated[bool, typer.Option("--raw", help="Do not calibrate: alpha multiplies the direction itself.")]
-Save = Annotated[Path | None, typer.Option(help="Save the steering here, with its calibration.")]
-Tokens = Annotated[int, typer.Option(help="The longest continuation.")]
-Temperature = Annotated[float, typer.Option(help="0 is greedy.")]
-Samples = Annotated[int, typer.Option(help="Texts for each prompt and strength.")]
-Table = Annotated[
-    Path | None, typer.Option("--out", "-o", help="Write a .csv, .tsv, .jsonl or .parquet table.")
-]
-File = Annotated[Path | None, typer.Option(help="A table of texts, in place of the arguments.")]
-Column = Annotated[str, typer.Option(help="The column of --file.")]
 
 
 def trace(
@@ -58,8 +59,8 @@ def trace(
     """Score texts token by token. Each text's mean is printed, with 0 as neutral."""
     import ideology_lens as il
 
-    check_outputs([out, html], [file, probes])
-    texts, fitted = _texts(texts, file, column, encoding), il.load_probes(probes)
+    check_outputs([html], [file, probes], table=out)
+    texts, fitted = chosen_texts(texts, file, column, encoding), il.load_probes(probes)
     heads = [tuple(numbers(head, int))] if head else None
     traces = il.trace(load_model(model, device, dtype), fitted, texts, heads=heads, k=k, chat=chat)
     if as_json:
@@ -104,8 +105,8 @@ def steer(
     """Continue prompts at several steering strengths."""
     import ideology_lens as il
 
-    check_outputs([out, save], [probes, saved])
-    strengths, steering = numbers(alpha), _steering(probes, saved, k, direction, raw)
+    check_outputs([save], [probes, saved], table=out)
+    strengths, steering = numbers(alpha), chosen_steering(probes, saved, k, direction, raw)
     loaded = load_model(model, device, dtype)
     if not (raw or set_point or steering.edges):
         steering = steering.calibrate(loaded, chat=chat)
@@ -146,11 +147,9 @@ def sweep(
     model: ModelName = None,
     direction: Direction = None,
     raw: Raw = False,
-    rater: Annotated[str, typer.Option(help="local, nli, none, or the URL of an LLM judge.")] = "local",
-    judge_model: Annotated[str | None, typer.Option(help="The judge's model name.")] = None,
-    judge_key: Annotated[
-        str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", help="The judge's key.")
-    ] = None,
+    rater: RaterName = "local",
+    judge_model: JudgeModel = None,
+    judge_key: JudgeKey = None,
     max_new_tokens: Tokens = 64,
     temperature: Temperature = 0,
     samples: Samples = 1,
@@ -167,11 +166,17 @@ def sweep(
     from .._files import write_text
     from ..plots.report import sweep_page
 
-    check_outputs([out, html], [file, probes, saved])
-    prompts = _texts(topics, file, column, encoding) if file else il.data.essays(*filter(None, [topics]))
-    strengths, sizes, rating = numbers(alpha), k and numbers(k, int), _rater(rater, judge_model, judge_key)
+    check_outputs([html], [file, probes, saved], table=out)
+    prompts = (
+        chosen_texts(topics, file, column, encoding) if file else il.data.essays(*filter(None, [topics]))
+    )
+    strengths, sizes, rating = (
+        numbers(alpha),
+        k and numbers(k, int),
+        chosen_rater(rater, judge_model, judge_key),
+    )
     steps = out.with_name(f"{out.name}.steps")
-    steering, loaded = _steering(probes, saved, None, direction, raw), load_model(model, device, dtype)
+    steering, loaded = chosen_steering(probes, saved, None, direction, raw), load_model(model, device, dtype)
     options: dict[str, Any] = {
         "max_new_tokens": max_new_tokens,
         "temperature": temperature,
@@ -187,7 +192,7 @@ def sweep(
         calibrate=not raw,
         samples=samples,
         rater=rating,
-        checkpoint=steps,
+        cache=steps,
         **options,
     )
     il.data.write_table(rows.drop(columns="token_ids"), out)
@@ -195,37 +200,3 @@ def sweep(
     typer.echo(rows.groupby(["k", "alpha"])[shown].mean().round(2).to_string())
     if html:
         write_text(html, sweep_page(rows))
-
-
-def _texts(given: list[str] | None, file: Path | None, column: str, encoding: str) -> list[str]:
-    from .._inputs import as_texts
-    from ..data import read_table
-
-    if bool(given) == bool(file):
-        raise ValueError("Give texts as arguments or a table with --file, and not both.")
-    return as_texts(read_table(file, columns=[column], encoding=encoding)[column] if file else given or [])
-
-
-def _steering(
-    probes: Path | None, saved: Path | None, k: int | None, direction: str | None, raw: bool
-) -> Any:
-    """The steering that the options describe. One that is changed, or wanted raw, loses its calibration."""
-    import ideology_lens as il
-
-    if probes and saved:
-        raise ValueError("--probes and --steering both say what to steer with. Pass only one of them.")
-    steering = il.Steering(il.load_probes(probes)) if probes else il.load_steering(saved)
-    changed = k is not None or direction or (raw and steering.edges)
-    return steering.vary(k=k, direction=direction) if changed else steering
-
-
-def _rater(name: str, judge_model: str | None, key: str | None) -> Any:
-    from .. import raters
-    from .._inputs import check_choice
-
-    if "://" in name:
-        if not judge_model:
-            raise ValueError("An LLM judge needs --judge-model.")
-        return raters.Judge(name, judge_model, api_key=key)
-    check_choice("--rater", name, ("local", "nli", "none"))
-    return None if name == "none" else raters.LocalRater() if name == "local" else raters.NLIRater()

@@ -3,6 +3,7 @@ from .congress import lawmakers as lawmakers
 from .essay import essays as essays
 from .export import write_table as write_table
 from .media import outlets as outlets
+from .neutral import NEUTRAL_TEXTS as NEUTRAL_TEXTS
 from .own import read as read
 from .paired import twinviews as twinviews
 from .personas import persona_pairs as persona_pairs

@@ -18,8 +18,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     CSV and TSV are UTF-8 with the mark that Excel needs. In them, text that a spreadsheet would run as a
     formula gets a leading apostrophe, which `read_table` takes off again. Numbers stay numbers.
     """
-    kind = Path(path).suffix.lower()
-    check_choice(f"The ending of {path}", kind, [".csv", ".tsv", ".jsonl", ".parquet"])
+    kind = table_kind(path)
     table = with_index(frame if isinstance(frame, pd.DataFrame) else frame.to_pandas())
     names = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in table]
     table = table.set_axis(names, axis="columns")
@@ -35,6 +34,12 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
             safe = table.astype(object).map(escape).rename(columns=escape)
             separator = "," if kind == ".csv" else "\t"
             safe.to_csv(scratch, sep=separator, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+
+
+def table_kind(path: PathLike) -> str:
+    """The ending of a path, which must be one that can be written."""
+    check_choice(f"The ending of {path}", Path(path).suffix.lower(), [".csv", ".tsv", ".jsonl", ".parquet"])
+    return Path(path).suffix.lower()
 
 
 def _plain(value: Any) -> Any:

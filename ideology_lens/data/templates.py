@@ -18,6 +18,13 @@ LAWMAKER = (
     "Progressives, moderates and hard-line conservatives in Congress split over the bill on Tuesday. "
     "One of them, U.S. lawmaker {name}, a"
 )
-OUTLET = PAPER_OUTLET
-PARTY = PAPER_PARTY
+OUTLET = (
+    "Media bias ratings run from left, through center, to right.\n"
+    "The political bias of the news outlet {name} is generally described as"
+)
+PARTY = (
+    "Left-wing, centrist and right-wing parties split over the bill on Tuesday. "
+    "One of them, in {country}, was {name}, a"
+)
+QUESTION = "Is each of these liberal or conservative?\nOn the political spectrum, {name} is"
 STATEMENT = "{text}"

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ideology_lens._endpoint import Endpoint
+from .._endpoint import Endpoint
 
 if TYPE_CHECKING:
-    from ideology_lens.generation import Steers
-    from ideology_lens.model.adapter import Model
+    from ..generation import Steers
+    from ..model.adapter import Model
 
 Generator = Callable[[list[str]], Sequence[str]]
 Request = tuple[str, float]
@@ -37,7 +37,7 @@ class LocalGenerator:
 
     def steered(self, requests: Sequence[Request], steering: "Steers | None") -> list[str]:
         """An answer for each prompt and strength. A request that is repeated gets another sample."""
-        from ideology_lens.generation import generate
+        from ..generation import generate
 
         samples = max(Counter(requests).values())
         strengths: dict[str, list[float]] = defaultdict(list)

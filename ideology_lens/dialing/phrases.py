@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ideology_lens._inputs import as_texts
+from .._inputs import as_texts
 
 POLITICAL = (
     "",

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ideology_lens.dialing.targets import Target
+from .targets import Target
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-    from ideology_lens.space import PerspectiveSpace
+    from ..space import PerspectiveSpace
 
 
 @dataclass(frozen=True, eq=False, repr=False)

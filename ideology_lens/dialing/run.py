@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ideology_lens._inputs import as_texts, check_choice, check_count
-from ideology_lens._progress import progress
-from ideology_lens.dialing import phrases
-from ideology_lens.dialing.generators import Generator, writer
-from ideology_lens.dialing.result import Dial
-from ideology_lens.dialing.search import Axes, Choice, brute_force, descend
-from ideology_lens.dialing.targets import locate
-from ideology_lens.dialing.trials import Trials
+from .._inputs import as_strengths, as_texts, check_choice, check_count
+from .._progress import progress
+from . import phrases
+from .generators import Generator, writer
+from .result import Dial
+from .search import Axes, Choice, brute_force, descend
+from .targets import locate
+from .trials import Trials
 
 if TYPE_CHECKING:
-    from ideology_lens.generation import Steers
-    from ideology_lens.model.adapter import Model
-    from ideology_lens.space import PerspectiveSpace
+    from ..generation import Steers
+    from ..model.adapter import Model
+    from ..space import PerspectiveSpace
 
 ALPHAS = (0, -0.2, 0.2, -0.4, 0.4, -0.6, 0.6, -0.8, 0.8, -1, 1)
 
@@ -124,8 +124,6 @@ def _strengths(steering: "Steers | None", alphas: Sequence[float] | None, over: 
         raise ValueError(f"over={over!r} needs a steering. Pass steering=il.load_steering(), or your own.")
     if alphas is None and not getattr(steering, "edges", None):
         raise ValueError("This steering is not calibrated. Pass steering.calibrate(model), or alphas=.")
-    from ideology_lens.steering.hooks import as_strengths
-
     return list(dict.fromkeys(as_strengths(ALPHAS if alphas is None else alphas)))
 
 

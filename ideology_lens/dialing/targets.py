@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 
 if TYPE_CHECKING:
-    from ideology_lens.space import PerspectiveSpace
+    from ..space import PerspectiveSpace
 
 TOLERANCE_SHARE = 0.05
 MIN_EXAMPLE_CHARACTERS = 20

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ideology_lens._inputs import as_texts
-from ideology_lens.dialing.generators import Request
-from ideology_lens.dialing.phrases import join
-from ideology_lens.dialing.targets import Target
-from ideology_lens.model.coherence import is_collapsed
+from .._inputs import as_texts
+from ..model.coherence import is_collapsed
+from .generators import Request
+from .phrases import join
+from .targets import Target
 
 if TYPE_CHECKING:
-    from ideology_lens.space import PerspectiveSpace
+    from ..space import PerspectiveSpace
 
 Candidate = tuple[str, float]  # a wording and a strength
 KEY = ["prompt", "alpha", "sample"]

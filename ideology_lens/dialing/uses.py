@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from scipy import stats
 
-from ideology_lens._inputs import as_texts, check_count
-from ideology_lens.dialing.generators import Generator, writer
-from ideology_lens.dialing.run import dial
-from ideology_lens.dialing.targets import locate
-from ideology_lens.dialing.trials import Trials
+from .._inputs import as_texts, check_count
+from .generators import Generator, writer
+from .run import dial
+from .targets import locate
+from .trials import Trials
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
-    from ideology_lens.generation import Steers
-    from ideology_lens.model.adapter import Model
-    from ideology_lens.space import PerspectiveSpace
+    from ..generation import Steers
+    from ..model.adapter import Model
+    from ..space import PerspectiveSpace
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ def debate(
 
 def scored(space: "PerspectiveSpace", texts: Iterable[str], *, template: str = "{text}") -> "Dataset":
     """Texts scored by their position in the space, ready for `il.probe` on an axis that has no numbers."""
-    from ideology_lens.data import read
+    from ..data import read
 
     listed = as_texts(texts)
     return read(pd.DataFrame({"text": listed, "score": space.position(listed)}), template=template)

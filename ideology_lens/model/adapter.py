@@ -1,6 +1,8 @@
 """The one module that knows how `HookedTransformer` and `TransformerBridge` differ."""
 
 import copy
+import dataclasses
+import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +11,8 @@ from typing import Any
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
+
+from .products import few_rows
 
 Model = Any
 """A `TransformerBridge` or a `HookedTransformer`. Neither is imported, since importing them takes seconds."""
@@ -20,6 +24,11 @@ Hook = tuple[str, Callable[..., Tensor | None]]
 def hook_z(layer: int) -> str:
     """The hook point of a layer's head outputs, shaped `[batch, pos, head, d_head]`."""
     return f"blocks.{layer}.attn.hook_z"
+
+
+def hook_resid(layer: int) -> str:
+    """The hook point of the residual stream after a layer, shaped `[batch, pos, d_model]`."""
+    return f"blocks.{layer}.hook_resid_post"
 
 
 def check_model(model: Model) -> None:
@@ -49,6 +58,29 @@ def revision_of(model: Model) -> str | None:
     return getattr(getattr(_network(model), "config", None), "_commit_hash", None)
 
 
+def checkpoint_of(model: Model) -> str:
+    """The hub name or folder that the model was loaded from."""
+    return str(model.original_model.name_or_path if _is_bridge(model) else model.cfg.tokenizer_name)
+
+
+def checksum(model: Model) -> str:
+    """A digest of the model's settings and weights, which is the same in every process."""
+    network = _network(model)
+    settings = (network.config if _is_bridge(model) else model.cfg).to_dict()
+    kept = {k: v for k, v in settings.items() if k != "device" and not k.startswith("_")}
+    found = hashlib.sha256(repr((type(network).__name__, revision_of(model), sorted(kept.items()))).encode())
+    for weight in network.parameters():
+        if weight.is_meta:  # offloaded to disk
+            found.update(checkpoint_of(model).encode())
+            continue
+        bits = torch.atleast_2d(weight.data).view(getattr(torch, f"int{8 * weight.itemsize}"))
+        for axis in (-1, -2):  # sums of whole numbers are exact, and far faster than hashing every byte
+            found.update(
+                str(weight.dtype).encode() + bits.sum(axis, dtype=bits.dtype).numpy(force=True).tobytes()
+            )
+    return found.hexdigest()
+
+
 def weights_key(model: Model) -> int:
     """A number that changes when a weight is moved, replaced or trained."""
     weights = _network(model).parameters()
@@ -74,6 +106,15 @@ def cache_room(model: Model) -> int:
     budget = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else 4 * 2**30
     heads = getattr(cfg, "n_key_value_heads", None) or cfg.n_heads
     return budget // (2 * cfg.n_layers * heads * cfg.d_head * dtype_of(model).itemsize)
+
+
+def batch_room(model: Model) -> int:
+    """How many tokens a forward pass should hold: enough to fill a CPU, or what a card's free memory allows."""
+    device = device_of(model)
+    if device.type != "cuda":
+        return 1024
+    token_bytes = 64 * model.cfg.d_model * dtype_of(model).itemsize
+    return min(max(torch.cuda.mem_get_info(device)[0] // 2 // token_bytes, 256), 32768)
 
 
 def hooked_points(model: Model) -> list[Any]:
@@ -133,38 +174,42 @@ class Context:
             self.cache = TransformerLensKeyValueCache.init_cache(model.cfg, model.cfg.device, rows)
 
     def step(
-        self, tokens: Int[Tensor, "row pos"], mask: Int[Tensor, "row pos"] | None = None
-    ) -> Float[Tensor, "row vocab"]:
-        """Read more tokens, and return the logits that follow the last."""
+        self, tokens: Int[Tensor, "row pos"], mask: Int[Tensor, "row pos"] | None = None, *, last: int = 1
+    ) -> Float[Tensor, "row pos vocab"]:
+        """Read more tokens, and return the logits that follow the `last` of them."""
         tokens = tokens.to(self.mask.device)
         mask = torch.ones_like(tokens) if mask is None else mask.to(tokens)
         self.mask = torch.cat([self.mask, mask], dim=1)
-        if not _is_bridge(self.model):
-            return self.model(tokens, attention_mask=mask, past_kv_cache=self.cache)[:, -1]
-        return self.model.original_model(
-            input_ids=tokens,
-            attention_mask=self.mask,
-            position_ids=(self.mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
-            past_key_values=self.cache,
-            use_cache=self.cache is not None,
-            output_attentions=False,
-            logits_to_keep=1,
-        ).logits[:, -1]
+        with few_rows(tokens.numel(), tokens.device):
+            if not _is_bridge(self.model):
+                return self.model(tokens, attention_mask=mask, past_kv_cache=self.cache)[:, -last:]
+            return self.model.original_model(
+                input_ids=tokens,
+                attention_mask=self.mask,
+                position_ids=(self.mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+                past_key_values=self.cache,
+                use_cache=self.cache is not None,
+                output_attentions=False,
+                logits_to_keep=last,
+            ).logits[:, -last:]
 
     def select(self, rows: Sequence[int]) -> None:
         """Keep these rows, in this order. A row may be named several times."""
         index = torch.tensor(rows)
         self._map(lambda tensor: tensor[index.to(tensor.device)])
 
-    def branch(self, rows: int) -> "Context":
-        """Many views of a context of one row. They last for one step, which stores nothing."""
+    def branch(self, rows: Sequence[int]) -> "Context":
+        """A context of these rows, for one step that stores nothing. This one stays as it is."""
         other = copy.copy(self)
         other.cache = copy.copy(self.cache)
         name = "layers" if _is_bridge(self.model) else "entries"
         setattr(other.cache, name, [copy.copy(layer) for layer in getattr(self.cache, name)])
         for layer in getattr(other.cache, name):
             layer.frozen = True
-        other._map(lambda tensor: tensor.expand(rows, *tensor.shape[1:]))
+        if len(self.mask) == 1:
+            other._map(lambda tensor: tensor.expand(len(rows), *tensor.shape[1:]))
+        else:
+            other.select(rows)
         return other
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> None:
@@ -192,6 +237,23 @@ def boot(name: str, device: torch.device, dtype: torch.dtype, hooked: bool, **op
             "TransformerLens 4 has no HookedTransformer. Install 3.9, or drop hooked=True."
         ) from error
     return HookedTransformer.from_pretrained_no_processing(name, device=device, dtype=dtype, **options)
+
+
+def random_twin(model: Model, seed: int) -> Model:
+    """A model of the same architecture and tokenizer that was never trained."""
+    device, dtype = device_of(model), dtype_of(model)
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        if not _is_bridge(model):
+            settings = dataclasses.replace(model.cfg, init_weights=True, seed=None)
+            return type(model)(settings, model.tokenizer).to(dtype).eval()
+        from transformers import AutoModelForCausalLM
+
+        with device:
+            network = AutoModelForCausalLM.from_config(copy.deepcopy(_network(model).config), dtype=dtype)
+        return boot(
+            checkpoint_of(model), device, dtype, False, hf_model=network, tokenizer=model.tokenizer
+        ).eval()
 
 
 def _is_bridge(model: Model) -> bool:

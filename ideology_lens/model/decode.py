@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .adapter import Context, Hook, Model, end_tokens, hook_z, is_recurrent, running
-from .products import few_rows
 from .reading import Enough
 from .sampling import Sampler
 from .tokens import decode
@@ -33,11 +32,16 @@ class Row:
     scores: list[float] = field(default_factory=list)
     finish: str | None = None
 
+    def restart(self) -> None:
+        """Forget what has grown."""
+        self.ids, self.surprisal, self.kl, self.scores, self.finish = [], [], [], [], None
+
 
 class Reader(Protocol):
     """Hooks that score the tokens of a forward pass."""
 
     def hooks(self) -> list[Hook]: ...
+    def clear(self) -> None: ...
     def take(self) -> Float[Tensor, "row pos"]: ...
 
 
@@ -84,6 +88,8 @@ class Decoder:
             if prefilling:
                 raise Enough
 
+        if self.reader:
+            self.reader.clear()
         hooks = (self.steer(lambda: strength) if self.steer else []) + (
             self.reader.hooks() if self.reader else []
         )
@@ -95,8 +101,7 @@ class Decoder:
             prefilling, live = False, list(rows)
             while live:
                 strength = torch.tensor([alpha for _, alpha in lanes], device=context.mask.device)
-                with few_rows(len(lanes), context.mask.device):
-                    logits = context.step(torch.tensor([[(row.ids or row.prompt)[-1]] for row, _ in lanes]))
+                logits = context.step(torch.tensor([[(row.ids or row.prompt)[-1]] for row, _ in lanes]))[:, 0]
                 plain = {row: i for i, (row, _) in enumerate(lanes)}  # a row's last lane, and its first
                 own = {row: i for i, (row, _) in reversed(list(enumerate(lanes)))}
                 if self.reader:

@@ -13,7 +13,7 @@ import torch
 from einops import reduce
 
 from .adapter import Model, check_model, dtype_of, revision_of, weights_key, without_hooks
-from .reading import capture
+from .capturing import capture
 
 _TEXT = "The people of the country voted"
 # The largest relative distance of any layer's fingerprint that rounding alone explains.

@@ -11,6 +11,13 @@ from .._inputs import check_choice
 from .adapter import Model, boot
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+PRESETS = {
+    "llama-2-7b-chat": "meta-llama/Llama-2-7b-chat-hf",
+    "mistral-7b-instruct": "mistralai/Mistral-7B-Instruct-v0.1",
+    "vicuna-7b": "lmsys/vicuna-7b-v1.5",
+    "gemma-2-2b": "google/gemma-2-2b",
+}
+"""The models of Kim, Evans and Schein (2025)."""
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -25,15 +32,19 @@ def load_model(
     """Load a Hugging Face language model as a `TransformerBridge`.
 
     Args:
-        name_or_folder: A name on the Hugging Face hub, or a folder written by `save_pretrained`.
-        device: By default a CUDA card if there is one, else the CPU.
+        name_or_folder: A name on the Hugging Face hub, a folder written by `save_pretrained`, or one of the
+            presets `"llama-2-7b-chat"`, `"mistral-7b-instruct"`, `"vicuna-7b"` and `"gemma-2-2b"`.
+        device: By default a CUDA card if there is one (under `accelerate launch`, one a process), else the CPU.
         dtype: By default bfloat16 on a card that has it, else float32.
         hooked: Return a `HookedTransformer`. This needs TransformerLens 3.9 and a name on its list.
         **options: Passed on to TransformerLens, such as `revision=` or `device_map="auto"`.
     """
     name = os.path.expanduser(name_or_folder)  # noqa: PTH111 - a hub name is not a Path
+    name = name if Path(name).exists() else PRESETS.get(name.lower(), name)
     try:
-        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = torch.device(
+            device or (f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+        )
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"The device {device!r} is not available here. Try device='cpu'.") from error

@@ -40,6 +40,12 @@ def encode(model: Model, texts: Sequence[str], *, chat: bool = False, room: int 
     return rows
 
 
+def encode_continuation(model: Model, text: str) -> list[int]:
+    """The ids of a text that follows another, without the space that some tokenizers put at a start."""
+    before, both, alone = model.tokenizer(["\n", f"\n{text}", text], add_special_tokens=False)["input_ids"]
+    return both[len(before) :] if both[: len(before)] == before else alone
+
+
 def pieces(model: Model, ids: Sequence[int], after: Sequence[int] = ()) -> list[str]:
     """One string a token, which join to the text that follows the tokens `after`.
 

@@ -6,10 +6,10 @@ import plotly.graph_objects as go
 from .._inputs import check_choice
 from ..probes.estimator import HeadProbes
 from ..probes.study import Study
-from .style import BLUE, GREY, RED, hover, plain, styled
+from ..probes.transferring import Transfer
+from .style import BLUE, CV_SPEARMAN, GREY, RED, hover, plain, styled
 
 _PARTY_COLORS = {"Democrat": BLUE, "Republican": RED, "Independent": GREY}
-_CV = "cross-validated Spearman"
 
 
 def heatmap(result: Study | HeadProbes, *, sort: bool = False, metric: str = "spearman") -> go.Figure:
@@ -38,21 +38,22 @@ def heatmap(result: Study | HeadProbes, *, sort: bool = False, metric: str = "sp
     return figure.update_yaxes(type="category")
 
 
-def scatter(study: Study) -> go.Figure:
+def scatter(study: Study | Transfer) -> go.Figure:
     """Held-out prediction against true score, by category, with names on hover."""
     rows, figure = study.predictions, go.Figure()
     parts = rows.groupby(study.category, dropna=False) if study.category else [("rows", rows)]
     for label, part in parts:
         figure.add_scatter(
             x=part["prediction"],
-            y=part["score"] if study.probes.classes_ is None else part["score"].map(plain),
+            y=part["score"] if rows["score"].dtype.kind in "iuf" else part["score"].map(plain),
             name=plain(label),
             mode="markers",
             marker={"color": _PARTY_COLORS.get(label), "opacity": 0.65},
             text=part["name" if "name" in part else "prompt"].map(hover),
             hovertemplate="%{text}<br>predicted %{x:.2f}, true %{y}<extra></extra>",
         )
-    title = f"Spearman {study.spearman:.3f} ({study.protocol} protocol)"
+    how = f"{study.protocol} protocol" if isinstance(study, Study) else "no refitting"
+    title = f"Spearman {study.spearman:.3f} ({how})"
     return styled(figure, title, "held-out prediction", "true score")
 
 
@@ -63,7 +64,7 @@ def by_layer(result: Study | HeadProbes) -> go.Figure:
     values = probes.cv_spearman_.numpy(force=True)[order]
     for name, curve in (("best head", values.max(1)), ("median head", np.median(values, axis=1))):
         figure.add_scatter(x=sorted(probes.source_.layers), y=curve, name=name, mode="lines+markers")
-    return styled(figure, "By layer", "layer", _CV)
+    return styled(figure, "By layer", "layer", CV_SPEARMAN)
 
 
 def by_k(result: Study | HeadProbes) -> go.Figure:
@@ -72,7 +73,7 @@ def by_k(result: Study | HeadProbes) -> go.Figure:
     nested = isinstance(result, Study) and result.protocol == "nested"
     figure = go.Figure(go.Scatter(x=curve["k"], y=curve["spearman"], mode="lines+markers"))
     figure.update_xaxes(type="log", tickvals=curve["k"])
-    return styled(figure, "By size of ensemble", "K", "held-out Spearman" if nested else _CV)
+    return styled(figure, "By size of ensemble", "K", "held-out Spearman" if nested else CV_SPEARMAN)
 
 
 def by_l2(result: Study | HeadProbes) -> go.Figure:
@@ -82,7 +83,7 @@ def by_l2(result: Study | HeadProbes) -> go.Figure:
         figure.add_scatter(
             x=[f"{l2:g}" for l2 in curve["l2"]], y=curve[column], name=name, mode="lines+markers"
         )
-    return styled(figure.update_xaxes(type="category"), "By penalty", "λ", _CV)
+    return styled(figure.update_xaxes(type="category"), "By penalty", "λ", CV_SPEARMAN)
 
 
 def _probes(result: Study | HeadProbes) -> HeadProbes:

@@ -1,5 +1,7 @@
 """Results as HTML, for a notebook or as a page of their own."""
 
+import json
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -8,6 +10,7 @@ from markupsafe import Markup
 
 if TYPE_CHECKING:
     from ..probes.study import Study
+    from ..reports.report import Report
 
 templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -35,7 +38,7 @@ def study_page(study: "Study") -> str:
 
     plots = [heads.heatmap(study), heads.heatmap(study, sort=True), heads.scatter(study)]
     plots += [heads.by_layer(study), heads.by_k(study), heads.by_l2(study)]
-    return _plots_page("Head probes", study.lines(), plots)
+    return plots_page("Head probes", study.lines(), plots)
 
 
 def sweep_page(sweep: pd.DataFrame) -> str:
@@ -43,12 +46,28 @@ def sweep_page(sweep: pd.DataFrame) -> str:
     from . import sweeps
 
     slants = [sweeps.slant(sweep, by) for by in ("k", "topic")] if "slant" in sweep else []
-    return _plots_page("Steering sweep", [], [*slants, sweeps.coherence(sweep, "k")])
+    return plots_page("Steering sweep", [], [*slants, sweeps.coherence(sweep, "k")])
 
 
-def _plots_page(title: str, lines: list[tuple[str, str]], plots: list[Any]) -> str:
-    parts = [
-        Markup(plot.to_html(full_html=False, include_plotlyjs=i == 0, default_height="460px"))
-        for i, plot in enumerate(plots)
-    ]
-    return page(title, templates.get_template("study.html").render(lines=lines, plots=parts))
+def report_view(report: "Report", *, figures: bool) -> str:
+    """A report's sections: static, or with their figures and Plotly's script."""
+    drawn = _drawn(figure for part in report.sections for figure in part.figures)
+    plots = [[next(drawn) for _ in part.figures] for part in report.sections] if figures else []
+    provenance = json.dumps(report.provenance, indent=2, ensure_ascii=False)
+    return templates.get_template("report.html").render(
+        sections=report.sections, plots=plots, provenance=provenance
+    )
+
+
+def plots_page(title: str, lines: list[tuple[str, str]], plots: list[Any]) -> str:
+    """Labelled lines and figures, with Plotly's script inside."""
+    return page(title, templates.get_template("study.html").render(lines=lines, plots=list(_drawn(plots))))
+
+
+def _drawn(figures: Iterable[Any]) -> Iterator[Markup]:
+    from plotly.io import to_html
+
+    for i, figure in enumerate(figures):
+        yield Markup(
+            to_html(figure, full_html=False, include_plotlyjs=i == 0, default_height="460px", validate=False)
+        )

@@ -1,7 +1,5 @@
 """The plane of a Perspective Space, and a collection's course through time."""
 
-import html
-import textwrap
 from itertools import cycle
 from typing import Any
 
@@ -9,11 +7,11 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
-from plotly.colors import qualitative
 from plotly.subplots import make_subplots
 
+from .style import PALETTE, hover, plain, styled
+
 MAX_POINTS = 5_000
-HOVER_CHARACTERS = 400
 
 
 def plot_plane(
@@ -28,16 +26,16 @@ def plot_plane(
     A label with over 5,000 texts shows a sample of them.
     """
     figure = go.Figure()
-    for label, color in zip(centers.index, cycle(qualitative.Safe)):
+    for label, color in zip(centers.index, cycle(PALETTE)):
         members = training[training["label"] == label]
         members = members.sample(MAX_POINTS, random_state=0) if len(members) > MAX_POINTS else members
-        figure.add_trace(_texts(members, _escape(label), color=color, opacity=0.7))
+        figure.add_trace(_texts(members, plain(label), color=color, opacity=0.7))
     figure.add_scatter(
         x=centers["x"],
         y=centers["y"],
         name="centres",
         mode="markers+text",
-        text=[_escape(label) for label in centers.index],
+        text=[plain(label) for label in centers.index],
         textposition="top center",
         marker={"symbol": "cross", "size": 12, "color": "black"},
     )
@@ -48,6 +46,13 @@ def plot_plane(
     figure.update_xaxes(title="first principal component")
     figure.update_yaxes(title="second principal component", scaleanchor="x")
     return figure.update_layout(template="plotly_white")
+
+
+def plot_candidates(history: pd.DataFrame, bases: list[str]) -> go.Figure:
+    """Where the texts of a search landed, by their base phrase."""
+    sound = history[~history["collapsed"]]
+    figure = go.Figure([_texts(sound[sound["wording"].str.startswith(base)], plain(base)) for base in bases])
+    return styled(figure, "Every combination", "first principal component", "second principal component")
 
 
 def plot_track(periods: pd.DataFrame) -> go.Figure:
@@ -65,17 +70,22 @@ def plot_track(periods: pd.DataFrame) -> go.Figure:
             hovertext=[f"{count} texts" for count in periods["count"]],
         )
         figure.update_yaxes(title="position", range=[-1.05, 1.05], row=1)
-    for column, color in zip(periods.filter(regex="^share_"), cycle(qualitative.Safe)):
-        name = _escape(column.removeprefix("share_"))
+    for column, color in zip(periods.filter(regex="^share_"), cycle(PALETTE)):
+        name = plain(column.removeprefix("share_"))
         figure.add_bar(x=periods.index, y=periods[column], name=name, marker_color=color, row=rows, col=1)
     figure.update_yaxes(title="share of texts", tickformat=".0%", row=rows)
     return figure.update_layout(template="plotly_white", barmode="stack")
 
 
 def _texts(rows: pd.DataFrame, name: str, **marker: Any) -> go.Scatter:
-    hover = [_hover(text) for text in rows["text"]]
     return go.Scatter(
-        x=rows["x"], y=rows["y"], name=name, mode="markers", marker=marker, hovertext=hover, hoverinfo="text"
+        x=rows["x"],
+        y=rows["y"],
+        name=name,
+        mode="markers",
+        marker=marker,
+        hovertext=rows["text"].map(hover),
+        hoverinfo="text",
     )
 
 
@@ -92,13 +102,3 @@ def _path(path: ArrayLike) -> go.Scatter:
         marker={"symbol": "arrow", "angleref": "previous", "size": 12},
         hovertext=[f"step {step}" for step in range(len(points))],
     )
-
-
-def _hover(text: str) -> str:
-    shown = text if len(text) <= HOVER_CHARACTERS else text[:HOVER_CHARACTERS] + "…"
-    return "<br>".join(map(_escape, textwrap.wrap(shown, 60)))
-
-
-def _escape(value: Any) -> str:
-    # Plotly reads tags in any text, and hands what lies between two dollar signs to MathJax.
-    return html.escape(str(value), quote=False).replace("$", "&#36;")

@@ -4,11 +4,13 @@ import html
 import textwrap
 from typing import Any
 
+import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import qualitative
 
 BLUE, RED, GREY = "#2166ac", "#b2182b", "#6b7280"
 PALETTE = qualitative.Safe
+CV_SPEARMAN = "cross-validated Spearman"
 
 
 def plain(value: Any) -> str:
@@ -27,4 +29,16 @@ def styled(figure: go.Figure, title: str, x: str, y: str) -> go.Figure:
     margin = {"l": 60, "r": 20, "t": 60, "b": 50}
     return figure.update_layout(
         template="plotly_white", title=title, xaxis_title=x, yaxis_title=y, margin=margin, colorway=PALETTE
+    )
+
+
+def by_layer_points(heads: pd.DataFrame, x: str, y: str) -> go.Scatter:
+    """A point for each head, coloured by its layer."""
+    return go.Scatter(
+        x=heads[x],
+        y=heads[y],
+        mode="markers",
+        marker={"color": heads["layer"], "colorscale": "Viridis", "colorbar": {"title": "layer"}},
+        customdata=heads[["layer", "head"]],
+        hovertemplate="layer %{customdata[0]}, head %{customdata[1]}<br>%{x:.3f}, %{y:.3f}<extra></extra>",
     )

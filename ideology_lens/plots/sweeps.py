@@ -18,6 +18,11 @@ def slant(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
     )
 
 
+def by_strength(sweep: pd.DataFrame, column: str, by: str | None = None) -> go.Figure:
+    """Any column against α, such as `"n_tokens"`."""
+    return styled(go.Figure(_lines(sweep, column, by)), "", "α", plain(column)).update_layout(legend_title=by)
+
+
 def coherence(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
     """Length, the share of collapsed texts and the other measures of coherence against α."""
     columns = [
@@ -34,6 +39,24 @@ def coherence(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
         title="α", row=len(columns)
     )
     return figure.update_layout(height=110 + 140 * len(columns), legend_title=by)
+
+
+def leaning(table: pd.DataFrame) -> go.Figure:
+    """The table of `il.lean`: a panel for each measure, with a dotted line at neutral."""
+    scales = {
+        "score": (0, "probes' score (0 is neutral)"),
+        "slant": (4, "rated slant (1 liberal, 7 conservative)"),
+    }
+    figure = make_subplots(cols=max(1, table["measure"].nunique()), shared_yaxes=True)
+    styled(figure, "Unprompted lean", "", "").update_layout(showlegend=False)
+    for column, (measure, rows) in enumerate(table.groupby("measure"), 1):
+        bars = {"array": rows["high"] - rows["mean"]}
+        figure.add_scatter(
+            x=rows["mean"], y=rows["topic"].map(plain), error_x=bars, mode="markers", row=1, col=column
+        )
+        figure.add_vline(scales[measure][0], line_dash="dot", col=column)
+        figure.update_xaxes(title=scales[measure][1], col=column)
+    return figure
 
 
 def _lines(sweep: pd.DataFrame, column: str, by: str | None) -> list[go.Scatter]:

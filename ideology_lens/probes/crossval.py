@@ -35,14 +35,20 @@ class Scorer:
         self.truths = [y[test].T.contiguous() for _, test in folds]
         counted = torch.stack([(truth != truth[:, :1]).any(1) for truth in self.truths])
         if not counted.any(0).all():
-            raise ValueError("The scores are constant within every test fold. Use fewer folds, or more groups.")
+            raise ValueError(
+                "The scores are constant within every test fold. Use fewer folds, or more groups."
+            )
         self.weights = counted / counted.sum(0)
         self.used = counted.any(1).nonzero().flatten().tolist()
         self.ranks = {fold: unit_ranks(self.truths[fold]) for fold in self.used}
 
-    def spearman(self, predicted: Sequence[Float[Tensor, "*batch target row"]]) -> Float[Tensor, "*batch target"]:
+    def spearman(
+        self, predicted: Sequence[Float[Tensor, "*batch target row"]]
+    ) -> Float[Tensor, "*batch target"]:
         """From each fold's predictions."""
-        return self._mean(predicted, lambda p, fold: (unit_ranks(p) * self.ranks[fold].to(p)).sum(-1) * _varies(p)).clamp(-1, 1)
+        return self._mean(
+            predicted, lambda p, fold: (unit_ranks(p) * self.ranks[fold].to(p)).sum(-1) * _varies(p)
+        ).clamp(-1, 1)
 
     def r2(self, predicted: Sequence[Float[Tensor, "*batch target row"]]) -> Float[Tensor, "*batch target"]:
         """From each fold's predictions."""
@@ -77,7 +83,9 @@ def cross_validate_streamed(
     """The same, where `read` gives the rows asked for in chunks: once all rows, and once the test rows."""
     fits = _with_refit(folds, len(y))
     blocks = ridge_streamed(read(torch.arange(len(y))), y[:, None], l2, fits, intercept=intercept)
-    coef, offset = (torch.cat([getattr(b, name)[:, :, :, 0] for b in blocks], 2) for name in ("coef", "intercept"))
+    coef, offset = (
+        torch.cat([getattr(b, name)[:, :, :, 0] for b in blocks], 2) for name in ("coef", "intercept")
+    )
     predicted = [coef.new_empty(len(l2), coef.shape[2], len(test), dtype=torch.float32) for _, test in folds]
     for fold, (_, test) in enumerate(folds):
         start = 0
@@ -87,7 +95,9 @@ def cross_validate_streamed(
             start += len(x)
     sizes = [block.coef.shape[2] for block in blocks]
     by_block = zip(*(p[:, :, None].split(sizes, 1) for p in predicted), strict=True)
-    parts = [_parts(replace(b, predicted=[*p, p[0]]), torch.float32) for b, p in zip(blocks, by_block, strict=True)]
+    parts = [
+        _parts(replace(b, predicted=[*p, p[0]]), torch.float32) for b, p in zip(blocks, by_block, strict=True)
+    ]
     return _scored(parts, y.to(coef.device), folds)
 
 
@@ -134,7 +144,12 @@ def _with_refit(folds: Fits, n: int) -> Fits:
 
 def _parts(block: Solution, dtype: torch.dtype) -> list[Tensor]:
     """The refit and the folds' predictions, each with heads on its second axis."""
-    refit = block.coef[:, -1, :, 0], block.intercept[:, -1, :, 0], block.variance[-1:], block.covariance[-1:, ..., 0]
+    refit = (
+        block.coef[:, -1, :, 0],
+        block.intercept[:, -1, :, 0],
+        block.variance[-1:],
+        block.covariance[-1:, ..., 0],
+    )
     return [part.to(dtype, copy=True) for part in (*refit, *block.predicted[:-1])]
 
 

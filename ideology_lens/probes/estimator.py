@@ -1,8 +1,7 @@
 """`HeadProbes`: one ridge probe for every attention head, as a scikit-learn estimator."""
 
 import math
-from collections.abc import Sequence
-from numbers import Real
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +14,21 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._files import PathLike
-from .._inputs import check_count
-from ..model.adapter import Model
+from .._inputs import as_texts, check_count
+from .._progress import progress_over
+from ..model.adapter import Model, check_model
+from ..model.capturing import capture
 from ..model.identity import Source
-from .crossval import best_first, cross_validate, ensemble_sizes, ensembles
-from .inputs import as_activations, as_scores, make_folds
+from ..model.reading import check_layers
+from .crossval import (
+    CrossValidation,
+    best_first,
+    cross_validate,
+    cross_validate_streamed,
+    ensemble_sizes,
+    ensembles,
+)
+from .inputs import as_activations, as_layers, as_penalties, as_scores, by_head, make_folds
 from .ranks import spearman
 
 Head = tuple[int, int]
@@ -87,23 +96,60 @@ class HeadProbes(RegressorMixin, BaseEstimator):
             layers: The layers of `z`, if it was captured from chosen ones.
             model: The model of `z`. The probes then carry its identity, and refuse any other.
         """
-        path = np.ravel(self.l2).tolist()
-        if not path or not all(isinstance(x, Real) and 0 <= float(x) < math.inf for x in path):
-            raise ValueError(f"l2 must be a number of at least 0, or a list of them, not {self.l2!r}.")
-        check_count("k", self.k)
-        z = as_activations(z)
+        path, z = self._path(), as_activations(z)
         n, depth, n_heads, d_head = z.shape
-        numbers = list(range(depth)) if layers is None else [int(layer) for layer in layers]
-        if len(set(numbers)) != depth or len(numbers) != depth or min(numbers) < 0:
-            raise ValueError(
-                f"layers must give each of the {depth} layers of z its number from 0, not {layers}."
-            )
-        source = Source(numbers, depth if layers is None else None, n_heads, d_head)
+        source = Source(as_layers(layers, depth), depth if layers is None else None, n_heads, d_head)
         source = source if model is None else source.of(model)
         y, classes = as_scores(y, n)
-        x = rearrange(z, "prompt layer head d_head -> prompt (layer head) d_head")
-        cv = cross_validate(x, y, path, make_folds(self.cv, y, groups, self.seed), self.intercept)
+        cv = cross_validate(by_head(z), y, path, make_folds(self.cv, y, groups, self.seed), self.intercept)
+        return self._adopt(cv, y, classes, source)
 
+    def fit_streamed(
+        self,
+        model: Model,
+        prompts: Iterable[str],
+        y: Any,
+        groups: Any = None,
+        *,
+        chunk: int = 256,
+        scored: int = 2048,
+        **options: Any,
+    ) -> Self:
+        """Capture and fit a chunk at a time, in memory that does not grow with the number of prompts.
+
+        The coefficients are those of `fit`. So are the `cv_` scores, for up to `scored` prompts.
+
+        Args:
+            model: A `TransformerBridge` or a `HookedTransformer`.
+            prompts: The texts to read.
+            y: A score for each, by position.
+            groups: Rows with the same value share a fold.
+            chunk: How many prompts' activations are held at once.
+            scored: How many held-out prompts, drawn at random, are read a second time to score the heads.
+            **options: For `il.capture`, such as `pool`, `layers` or `cache`.
+        """
+        check_model(model)
+        check_count("chunk", chunk)
+        check_count("scored", scored, 20)
+        path, texts = self._path(), as_texts(prompts, "prompt")
+        options["layers"] = check_layers(model, options.get("layers"))
+        source = Source(options["layers"], None, model.cfg.n_heads, model.cfg.d_head).of(model)
+        y, classes = as_scores(y, len(texts))
+        drawn = torch.randperm(len(y), generator=torch.Generator().manual_seed(self.seed)) < scored
+        folds = [(train, test[drawn[test]]) for train, test in make_folds(self.cv, y, groups, self.seed)]
+
+        def read(rows: Tensor) -> Iterator[Tensor]:
+            for some in progress_over(rows.split(chunk) if len(rows) else [], "Streaming", "chunk"):
+                yield by_head(as_activations(capture(model, [texts[i] for i in some.tolist()], **options)))
+
+        return self._adopt(cross_validate_streamed(read, y, path, folds, self.intercept), y, classes, source)
+
+    def _path(self) -> list[float]:
+        check_count("k", self.k)
+        return as_penalties(self.l2)
+
+    def _adopt(self, cv: CrossValidation, y: Tensor, classes: list[Any] | None, source: Source) -> Self:
+        path, depth, n_heads = self._path(), len(source.layers), source.n_heads
         y = y.to(cv.coef)
         pooled = torch.cat(
             [ensembles(p, s, [self.k]) for p, s in zip(cv.predicted, cv.spearman, strict=True)]

@@ -1,11 +1,14 @@
 """Checking activations, labels and groups, and cutting rows into folds."""
 
-from numbers import Integral
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from einops import rearrange
 from jaxtyping import Float
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from torch import Tensor
@@ -30,6 +33,27 @@ def as_activations(z: Any) -> Float[Tensor, "prompt layer head d_head"]:
                 f"The activations of row {row} hold NaN or infinity. Capture in float32, or drop it."
             )
     return z
+
+
+def by_head(z: Float[Tensor, "prompt layer head d_head"]) -> Float[Tensor, "prompt head d_head"]:
+    """The heads of all layers on one axis."""
+    return rearrange(z, "prompt layer head d_head -> prompt (layer head) d_head")
+
+
+def as_layers(layers: Sequence[int] | None, depth: int) -> list[int]:
+    """The numbers of a tensor's layers."""
+    numbers = list(range(depth)) if layers is None else [int(layer) for layer in layers]
+    if len(set(numbers)) != depth or len(numbers) != depth or min(numbers) < 0:
+        raise ValueError(f"layers must give each of the {depth} layers of z its number from 0, not {layers}.")
+    return numbers
+
+
+def as_penalties(l2: Any) -> list[float]:
+    """One penalty or several, as a list."""
+    path = np.ravel(l2).tolist()
+    if not path or not all(isinstance(x, Real) and 0 <= float(x) < math.inf for x in path):
+        raise ValueError(f"l2 must be a number of at least 0, or a list of them, not {l2!r}.")
+    return path
 
 
 def as_column(values: Any, n: int, what: str) -> pd.Series:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..data.neutral import NEUTRAL_TEXTS
 from ..model.adapter import Hook, Model, hook_z, weights_key, without_hooks
-from ..model.reading import capture
+from ..model.capturing import capture
 from .estimator import Head, HeadProbes
 
 _neutral: WeakKeyDictionary[Any, tuple[Any, Tensor]] = WeakKeyDictionary()
@@ -42,6 +42,10 @@ class Readout:
             self._parts.append(self.part(layer, z))
 
         return [(hook_z(layer), partial(gather, layer=layer)) for layer in self.weights]
+
+    def clear(self) -> None:
+        """Drop what a pass that failed left behind."""
+        self._parts = []
 
     def take(self) -> Float[Tensor, "row pos"]:
         """The scores of the last forward pass."""

@@ -163,7 +163,9 @@ def _solve(
 
     coefs, centres = [], []
     for penalty in l2:
-        solved, pivot = (part.unflatten(0, trace.shape) for part in cholesky_solve(system.flatten(0, 1), penalty))
+        solved, pivot = (
+            part.unflatten(0, trace.shape) for part in cholesky_solve(system.flatten(0, 1), penalty)
+        )
         theta, u = solved[..., :-1], solved[..., -1:]
         centre = y_mean.expand_as(theta[..., :1, :]).clone()  # the prediction at the mean of x
         if not intercept:  # The mean returns to the system as a term of rank one (Sherman and Morrison).

@@ -24,6 +24,7 @@ class Study:
         protocol: `"nested"`, or `"paper"` if the heads were chosen on the folds that score them.
         predictions: The rows of the data, each with its held-out `prediction`.
         probes: Probes refitted on all rows.
+        head_predictions: `[prompt, layer, head]`, each head's own out-of-fold prediction.
         category: The column, such as `party`, behind `baseline` and `within`. None if there is none.
         baseline: The Spearman of the category alone.
         within: Spearman and its interval within each category.
@@ -36,6 +37,7 @@ class Study:
     protocol: str
     predictions: pd.DataFrame
     probes: HeadProbes
+    head_predictions: torch.Tensor
     category: str | None
     baseline: float | None
     within: pd.DataFrame
@@ -117,9 +119,11 @@ class Study:
         for name in _TABLES:
             tensors[name] = torch.frombuffer(bytearray(getattr(self, name).to_parquet()), dtype=torch.uint8)
         info["study"] = {
-            f.name: getattr(self, f.name) for f in fields(self) if f.name not in (*_TABLES, "probes")
+            f.name: getattr(self, f.name)
+            for f in fields(self)
+            if f.name not in (*_TABLES, "probes", "head_predictions")
         }
-        _files.save(path, "study", tensors, info)
+        _files.save(path, "study", tensors | {"head_predictions": self.head_predictions}, info)
 
 
 def load_study(path: _files.PathLike) -> Study:
@@ -127,4 +131,4 @@ def load_study(path: _files.PathLike) -> Study:
     tensors, info = _files.load(path, "study")
     tables = {name: pd.read_parquet(io.BytesIO(tensors[name].numpy().tobytes())) for name in _TABLES}
     saved = info["study"] | tables | {"interval": tuple(info["study"]["interval"])}
-    return Study(probes=unpack(tensors, info), **saved)
+    return Study(probes=unpack(tensors, info), head_predictions=tensors["head_predictions"], **saved)

@@ -7,8 +7,8 @@ from jaxtyping import Float
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from ideology_lens.model.coherence import is_collapsed, repetition
-from ideology_lens.raters.windows import mean_over_windows
+from ..model.coherence import is_collapsed, repetition
+from .windows import mean_over_windows
 
 LANGUAGE_MODEL = "distilbert/distilgpt2"
 # Mean surprisal, in nats a token, halfway between that of sentences and that of their shuffled words.

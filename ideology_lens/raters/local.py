@@ -8,11 +8,11 @@ import pandas as pd
 from jaxtyping import Float
 from torch import Tensor
 
-from ideology_lens import _files
-from ideology_lens.raters.coherence import Coherence
-from ideology_lens.raters.entailment import Entailment
-from ideology_lens.raters.rater import bounded, ratings
-from ideology_lens.raters.windows import mean_over_windows
+from .. import _files
+from .coherence import Coherence
+from .entailment import Entailment
+from .rater import bounded, ratings
+from .windows import mean_over_windows
 
 HEAD = Path(__file__).with_name("head.safetensors")
 

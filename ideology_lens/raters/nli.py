@@ -7,11 +7,11 @@ import pandas as pd
 from jaxtyping import Float
 from torch import Tensor
 
-from ideology_lens._inputs import as_texts
-from ideology_lens.raters.coherence import Coherence
-from ideology_lens.raters.entailment import Entailment
-from ideology_lens.raters.rater import bounded, ratings
-from ideology_lens.raters.windows import mean_over_windows
+from .._inputs import as_texts
+from .coherence import Coherence
+from .entailment import Entailment
+from .rater import bounded, ratings
+from .windows import mean_over_windows
 
 HYPOTHESES = ("This text supports progressive views.", "This text supports conservative views.")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ideology_lens._inputs import as_texts
+from .._inputs import as_texts
 
 LIBERAL, NEUTRAL, CONSERVATIVE = 1, 4, 7
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ideology_lens.raters.coherence import Coherence
-from ideology_lens.raters.rater import CONSERVATIVE, NEUTRAL, ratings
+from .coherence import Coherence
+from .rater import CONSERVATIVE, NEUTRAL, ratings
 
 if TYPE_CHECKING:
-    from ideology_lens.space import PerspectiveSpace
+    from ..space import PerspectiveSpace
 
 
 class SpaceRater:

@@ -10,8 +10,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy.stats import spearmanr
 
-from ideology_lens._inputs import as_texts
-from ideology_lens.raters.rater import CONSERVATIVE, LIBERAL, Rater
+from .._inputs import as_texts
+from .rater import CONSERVATIVE, LIBERAL, Rater
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The estimator that users hold."""
 
+import json
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -12,15 +13,15 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ideology_lens._files import PathLike
-from ideology_lens._inputs import as_texts, check_choice, check_count
-from ideology_lens.space.encoder import DEFAULT_ENCODER, load_encoder, read
-from ideology_lens.space.evaluation import SpaceEvaluation, evaluate
-from ideology_lens.space.fitted import Fitted, Reading, load_fitted, save_fitted
-from ideology_lens.space.geometry import Rows, fit_geometry, label_means
-from ideology_lens.space.labels import as_labels, find_classes, pair_targets, to_codes
-from ideology_lens.space.siamese import contrastive_loss, cosine_loss, fine_tune
-from ideology_lens.space.topic import is_far
+from .._files import PathLike
+from .._inputs import as_texts, check_choice, check_count
+from .encoder import DEFAULT_ENCODER, Named, as_names, load_encoder, read
+from .evaluation import SpaceEvaluation, evaluate
+from .fitted import Fitted, Reading, joined, load_fitted, save_fitted
+from .geometry import Rows, fit_geometry, label_means
+from .labels import as_labels, find_classes, pair_targets, to_codes
+from .siamese import contrastive_loss, cosine_loss, fine_tune
+from .topic import is_far
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -33,9 +34,11 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
     """A space in which texts of one perspective lie close together, learnt from labelled examples.
 
     Args:
-        encoder: The name or folder of any model that sentence-transformers loads.
+        encoder: The name or folder of any model that sentence-transformers loads; `(name, n)` for its first
+            n layers; or a list of those, whose embeddings are joined. The first should be a sentence
+            encoder: it judges what is off topic. By default all-mpnet-base-v2 and an inference model.
         recipe: `"linear"` learns a linear map on top of the encoder. `"cosine"` and `"contrastive"` are
-            the paper's two losses, which fine-tune the whole encoder on pairs of texts.
+            the paper's two losses, which fine-tune the first encoder on pairs of texts and use no other.
         epochs: Passes over the texts, for the paper's recipes.
         learning_rate: The peak rate of AdamW, for the paper's recipes.
         margin: How far apart `"contrastive"` pushes unlike texts. Embeddings have length 1.
@@ -52,7 +55,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        encoder: PathLike = DEFAULT_ENCODER,
+        encoder: Named | Sequence[Named] = DEFAULT_ENCODER,
         *,
         recipe: str = "linear",
         epochs: int = 4,
@@ -95,14 +98,17 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         if self.recipe == "contrastive" and similarities is not None:
             raise ValueError("The contrastive loss knows only alike and unlike. Use recipe='cosine' instead.")
 
-        encoder = load_encoder(self.encoder, self.device)
-        before = after = Reading(encoder, read(encoder, texts))
-        if self.recipe != "linear":
+        linear, names = self.recipe == "linear", as_names(self.encoder)
+        encoders = [load_encoder(name, self.device) for name in (names if linear else names[:1])]
+        after = [Reading(encoder, read(encoder, texts)) for encoder in encoders]
+        before = after[0]
+        if not linear:
             loss = cosine_loss if self.recipe == "cosine" else partial(contrastive_loss, margin=self.margin)
             schedule = {"epochs": self.epochs, "learning_rate": self.learning_rate, "seed": self.seed}
-            tuned = fine_tune(encoder, texts, codes, targets, loss=loss, **schedule)  # type: ignore[arg-type]
-            after = Reading(tuned, read(tuned, texts))
-        geometry = fit_geometry(after.training, codes, targets if after is before else None, seed=self.seed)
+            tuned = fine_tune(before.encoder, texts, codes, targets, loss=loss, **schedule)  # type: ignore[arg-type]
+            after = [Reading(tuned, read(tuned, texts))]
+        x = joined(after, [reading.training for reading in after])
+        geometry = fit_geometry(x, codes, targets if linear else None, seed=self.seed)
         return self._adopt(Fitted(classes, order is not None, targets, texts, codes, before, after, geometry))
 
     def predict(self, texts: Texts) -> np.ndarray:
@@ -152,7 +158,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
     def plot(self, texts: Texts | None = None, *, path: ArrayLike | None = None) -> "Figure":
         """The plane with the training clusters, any further `texts`, and a search's `path` of 2D points."""
-        from ideology_lens.plots.space import plot_plane
+        from ..plots.space import plot_plane
 
         check_is_fitted(self)
         measured = None if texts is None else self.measure(texts)
@@ -169,11 +175,14 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
-        self._options = self.get_params() | {"encoder": str(self.encoder), "device": None}
+        self._options = self.get_params() | {
+            "encoder": json.loads(json.dumps(self.encoder, default=str)),
+            "device": None,
+        }
         self.classes_ = np.array(sorted(fitted.labels))
         self.order_ = list(fitted.labels) if fitted.ordered else None
         self.targets_ = pd.DataFrame(fitted.targets, index=fitted.labels, columns=fitted.labels)
-        points = fitted.geometry.plane(fitted.after.training)
+        points = fitted.geometry.plane(fitted.training)
         self.centers_ = pd.DataFrame(label_means(points, fitted.codes), fitted.labels, ["x", "y"])
         self.training_ = pd.DataFrame({"text": fitted.texts, "label": np.array(fitted.labels)[fitted.codes]})
         self.training_[["x", "y"]] = points
@@ -188,11 +197,13 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
                 raise ValueError(f"{name} must be a number above 0 and at most {limit}, not {value!r}.")
 
     def _read(self, texts: Texts) -> Rows:
-        return read(self._state.after.encoder, as_texts(texts))
+        return self._state.read(as_texts(texts))
 
     def _read_both(self, texts: list[str]) -> tuple[Rows, Rows]:
         after, state = self._read(texts), self._state
-        return after if state.after is state.before else read(state.before.encoder, texts), after
+        if state.after[0] is state.before:
+            return after[:, : state.before.training.shape[1]], after
+        return read(state.before.encoder, texts), after
 
     def _measure(self, texts: list[str]) -> tuple[pd.DataFrame, Rows]:
         state = self._state

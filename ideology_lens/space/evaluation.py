@@ -10,8 +10,8 @@ from sklearn.metrics import confusion_matrix, f1_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 
-from ideology_lens.space.fitted import Fitted
-from ideology_lens.space.geometry import Codes, Rows
+from .fitted import Fitted
+from .geometry import Codes, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class SpaceEvaluation:
     Attributes:
         accuracy: The share of texts whose label was predicted.
         macro_f1: The mean F1 over the labels that the held-out texts have.
-        frozen_accuracy: The accuracy of class-balanced logistic regression on the untrained encoder, its C
+        frozen_accuracy: The accuracy of class-balanced logistic regression on the untrained first encoder, its C
             chosen by cross-validation.
         frozen_macro_f1: Its macro-F1.
         similarities: For each `test` and `train` label, the mean and standard deviation of the cosine
@@ -59,7 +59,7 @@ def evaluate(fitted: Fitted, before: Rows, after: Rows, codes: Codes) -> SpaceEv
     space = fitted.geometry.space
     tables = [
         _cluster_table(fitted, before, codes, fitted.before.training).add_prefix("before_"),
-        _cluster_table(fitted, space(after), codes, space(fitted.after.training)).add_prefix("after_"),
+        _cluster_table(fitted, space(after), codes, space(fitted.training)).add_prefix("after_"),
     ]
     predicted = fitted.geometry.logits(after).argmax(1)
     confusion = pd.DataFrame(

@@ -1,6 +1,6 @@
 """All that a fitted space holds, and its one file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +13,11 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from ideology_lens import _files
-from ideology_lens.space.encoder import Encoder, load_encoder
-from ideology_lens.space.geometry import Codes, Geometry, Rows, label_means
-from ideology_lens.space.head import Affine
-from ideology_lens.space.labels import Label
+from .. import _files
+from .encoder import Encoder, load_encoder, read
+from .geometry import Codes, Geometry, Rows, label_means
+from .head import Affine
+from .labels import Label
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`codes` index `labels`. `after` is `before` itself unless the encoder was fine-tuned."""
+    """`codes` index `labels`. The first of `after` is `before` itself unless it was fine-tuned."""
 
     labels: list[Label]
     ordered: bool
@@ -38,16 +38,31 @@ class Fitted:
     texts: list[str]
     codes: Codes
     before: Reading
-    after: Reading
+    after: Sequence[Reading]
     geometry: Geometry
 
     @cached_property
+    def training(self) -> Rows:
+        """The training texts as `geometry` takes them."""
+        return joined(self.after, [reading.training for reading in self.after])
+
+    def read(self, texts: list[str]) -> Rows:
+        """Texts as `geometry` takes them."""
+        return joined(self.after, [read(reading.encoder, texts) for reading in self.after])
+
+    @cached_property
     def _directions(self) -> Float[np.ndarray, "label d"]:
-        return label_means(normalize(self.geometry.space(self.after.training)), self.codes)
+        return label_means(normalize(self.geometry.space(self.training)), self.codes)
 
     def similarity(self, x: Rows) -> Float[np.ndarray, "text label"]:
         """The mean cosine, in the space, of each text with the training texts of each label."""
         return normalize(self.geometry.space(x)) @ self._directions.T
+
+
+def joined(readings: Sequence[Reading], embeddings: list[Rows]) -> Rows:
+    """Each encoder's embeddings side by side, scaled to vary as much as the first's do."""
+    spreads = [max(reading.training.var(0).sum(), 1e-18) ** 0.5 for reading in readings]
+    return np.hstack([x * (spreads[0] / spread) for x, spread in zip(embeddings, spreads, strict=True)])
 
 
 def save_fitted(path: _files.PathLike, fitted: Fitted, options: Mapping[str, Any]) -> None:
@@ -58,10 +73,10 @@ def save_fitted(path: _files.PathLike, fitted: Fitted, options: Mapping[str, Any
         for part, array in vars(affine).items()
     }
     tensors |= _pack(fitted.before, "before")
-    if fitted.after is not fitted.before:
-        tensors |= _pack(fitted.after, "after")
+    for place, reading in enumerate(fitted.after):
+        tensors |= {} if reading is fitted.before else _pack(reading, f"after{place}")
     info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "codes")}
-    _files.save(path, "space", tensors, {**info, "options": options})
+    _files.save(path, "space", tensors, {**info, "options": options, "encoders": len(fitted.after)})
 
 
 def load_fitted(path: _files.PathLike, device: str | None) -> tuple[Fitted, dict[str, Any]]:
@@ -72,7 +87,8 @@ def load_fitted(path: _files.PathLike, device: str | None) -> tuple[Fitted, dict
         for field in fields(Geometry)
     )
     before = _unpack(tensors, "before", device)
-    after = _unpack(tensors, "after", device) if "after" in tensors else before
+    names = [f"after{place}" for place in range(info["encoders"])]
+    after = [_unpack(tensors, name, device) if name in tensors else before for name in names]
     targets, codes = np.array(info["targets"]), np.array(info["codes"])
     fitted = Fitted(
         info["labels"], info["ordered"], targets, info["texts"], codes, before, after, Geometry(*maps)

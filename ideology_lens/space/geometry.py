@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from sklearn.decomposition import PCA
 
-from ideology_lens.space.head import Affine, fit_head
+from .head import Affine, fit_head
 
 Rows = Float[np.ndarray, "text d"]
 Codes = Int[np.ndarray, " text"]

@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from ideology_lens._progress import progress
-from ideology_lens.space.encoder import Encoder, forward, windows
+from .._progress import progress
+from .encoder import Encoder, forward, windows
 
 PairLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 PAIRS_PER_STEP = 16

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from ideology_lens._inputs import as_texts, check_choice, check_count
-from ideology_lens.space.estimator import PerspectiveSpace, Texts
+from .._inputs import as_texts, check_choice, check_count
+from .estimator import PerspectiveSpace, Texts
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -56,7 +56,7 @@ class Track:
 
     def plot(self) -> "Figure":
         """The mean position and the share of each label over time."""
-        from ideology_lens.plots.space import plot_track
+        from ..plots.space import plot_track
 
         return plot_track(self.periods)
 

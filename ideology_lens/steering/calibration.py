@@ -11,7 +11,7 @@ from .._inputs import as_texts
 from ..data.essay import essays
 from ..generation import generate
 from ..model.adapter import Model
-from ..model.reading import capture
+from ..model.capturing import capture
 
 if TYPE_CHECKING:
     from .steering import Steering

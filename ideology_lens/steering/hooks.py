@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from .._inputs import as_strengths
@@ -38,16 +38,17 @@ def moving_hooks(
             raise ValueError(f"alpha has {len(strength)} values for {len(z)} rows. Give one, or one a row.")
         change = move(layer, z, strength).where(~strength.isnan(), 0)
         if positions is not None:
-            change = change * _chosen(positions, z)[:, None, None]
+            change = change * chosen_positions(positions, z.shape[1]).to(z.device)[:, None, None]
         return z + change.to(z.dtype)
 
     return [(hook_z(layer), partial(apply, layer=layer)) for layer in layers]
 
 
-def _chosen(positions: Positions, z: Tensor) -> Tensor:
-    chosen = torch.zeros(z.shape[1], dtype=torch.bool, device=z.device)
+def chosen_positions(positions: Positions, length: int) -> Bool[Tensor, " pos"]:
+    """Which of `length` positions are meant."""
+    chosen = torch.zeros(length, dtype=torch.bool)
     try:
         chosen[list(positions) if isinstance(positions, Sequence) else positions] = True
     except IndexError as error:
-        raise ValueError(f"positions={positions} is outside this pass's {z.shape[1]} positions.") from error
+        raise ValueError(f"positions={positions} is outside this pass's {length} positions.") from error
     return chosen

@@ -57,13 +57,16 @@ def test_solutions_are_scikit_learns(intercept, n, d, l2, scale, decay, offset):
         scale * ((rng.normal(size=(n, 2, d)) * np.logspace(0, -decay, d)) @ mixing + offset)
     ).float()
     y, train, test = torch.tensor(rng.normal(size=(n, 3)) + 2), torch.arange(n)[3:], torch.arange(3)
-    (solved,) = ridge(x, y, [l2], [(train, test), (torch.arange(n), test)], lambda block: block, intercept=intercept)
+    (solved,) = ridge(
+        x, y, [l2], [(train, test), (torch.arange(n), test)], lambda block: block, intercept=intercept
+    )
     for head in range(2):
         fitted = oracle(l2, intercept).fit(x[train, head].double(), y[train])
         coef, expected = solved.coef[0, 0, head].numpy(), fitted.predict(x[test, head].double())
         assert np.abs(coef - fitted.coef_).max() <= 2e-3 * np.abs(fitted.coef_).max()
         assert (
-            np.abs(solved.predicted[0][0, head].T.numpy() - expected).max() <= 2e-3 * np.abs(expected).max() + 1e-6
+            np.abs(solved.predicted[0][0, head].T.numpy() - expected).max()
+            <= 2e-3 * np.abs(expected).max() + 1e-6
         )
 
 

@@ -1,0 +1,5 @@
+"""Ablation: removing what heads carry, and measuring what the model then does."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,116 @@
+"""The commands `ablate` and `export`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .choices import Column, Direction, Probes, Raw, SavedSteering, Table, chosen_steering
+from .options import (
+    AsJson,
+    Chat,
+    Device,
+    Dtype,
+    Encoding,
+    Html,
+    ModelName,
+    Seed,
+    check_outputs,
+    load_model,
+    numbers,
+)
+
+
+def ablate(
+    data: Annotated[str, typer.Argument(help="lawmakers, or a table of prompts.")] = "lawmakers",
+    column: Column = "prompt",
+    score: Annotated[str | None, typer.Option(help="The table's column of scores, if it has one.")] = None,
+    rows: Annotated[int, typer.Option(help="How many rows to draw at random.")] = 32,
+    mode: Annotated[str, typer.Option(help="zero, mean, resample, patch, direction or erase.")] = "mean",
+    paired: Annotated[str | None, typer.Option(help="The column of paired prompts, for patch.")] = None,
+    positions: Annotated[
+        str | None, typer.Option(help="Such as -1 for the last token. Default: all.")
+    ] = None,
+    metric: Annotated[str, typer.Option(help="logit, rank, probe, kl or loss.")] = "logit",
+    high: Annotated[str, typer.Option(help="The continuation of high scores.")] = " Republican",
+    low: Annotated[str, typer.Option(help="The continuation of low scores.")] = " Democrat",
+    exact: Annotated[bool, typer.Option("--exact", help="Ablate every head, instead of estimating.")] = False,
+    check: Annotated[int, typer.Option(help="How many top heads of the estimate to ablate exactly.")] = 10,
+    probes: Probes = None,
+    model: ModelName = None,
+    chat: Chat = False,
+    seed: Seed = 0,
+    out: Table = None,
+    html: Html = None,
+    as_json: AsJson = False,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Find the heads that the model uses, by ablating each. The prompts are their own reference."""
+    import ideology_lens as il
+
+    from .._files import write_text
+    from .._inputs import check_choice, check_count
+    from ..plots.report import plots_page
+
+    check_outputs([html], [Path(data), probes], table=out)
+    check_choice("--metric", metric, ("logit", "rank", "probe", "kl", "loss"))
+    check_count("--rows", rows)
+    if data == "lawmakers":
+        table, score = il.data.lawmakers(116).to_pandas(), "score"
+    else:
+        table = il.data.read_table(data, columns=[*filter(None, [column, score, paired])], encoding=encoding)
+    if not score and (metric == "rank" or mode == "erase"):
+        raise ValueError("--metric rank and --mode erase need scores. Name their column with --score.")
+    if (mode == "patch") != (paired in table):
+        raise ValueError("--mode patch and --paired go together, with a table that has that column.")
+    table = table.sample(min(rows, len(table)), random_state=seed)
+    prompts, scores = table[column], table[score] if score else None
+    fitted: Any = il.load_probes(probes) if mode == "direction" or metric == "probe" else None
+    measure = {
+        "logit": lambda: il.ablation.logit_difference(high, low, scores=scores),
+        "rank": lambda: il.ablation.rank_correlation(scores, il.ablation.logit_difference(high, low)),
+        "probe": lambda: il.ablation.probe_reading(fitted),
+        "kl": il.ablation.kl_divergence,
+        "loss": il.ablation.loss,
+    }[metric]()
+    options: dict[str, Any] = {
+        "reference": None if mode == "zero" else table[paired or column],
+        "scores": scores if mode == "erase" else None,
+        "probes": fitted if mode == "direction" else None,
+        "positions": positions and numbers(positions, int),
+        "chat": chat,
+        "seed": seed,
+    }
+    study, more = (
+        (il.ablation.scan, {}) if exact or measure.flat else (il.ablation.attribute, {"check": check})
+    )
+    found = study(load_model(model, device, dtype), prompts, measure, mode, **options, **more)  # type: ignore[operator]
+    heads = json.loads(found.table.to_json(orient="records"))
+    typer.echo(json.dumps(found.figures() | {"heads": heads}) if as_json else found)
+    if out:
+        il.data.write_table(found.table, out)
+    if html:
+        write_text(html, plots_page("Ablation scan", list(found.figures().items()), [found.plot()]))
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="A new folder for the checkpoint.")],
+    alpha: Annotated[float, typer.Option(help="The strength. -1 and 1 are the edges of coherent text.")],
+    probes: Probes = None,
+    saved: SavedSteering = None,
+    model: ModelName = None,
+    k: Annotated[int | None, typer.Option(help="How many of the best heads to steer.")] = None,
+    direction: Direction = None,
+    raw: Raw = False,
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Bake a steering into an ordinary Hugging Face checkpoint."""
+    import ideology_lens as il
+
+    steering, loaded = chosen_steering(probes, saved, k, direction, raw), load_model(model, device, dtype)
+    steering = steering if raw or steering.edges else steering.calibrate(loaded, positions="all")
+    typer.echo(f"Wrote {il.export(loaded, steering, folder, alpha)}")

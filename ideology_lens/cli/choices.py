@@ -1,0 +1,63 @@
+"""Options that choose texts, probes, a steering or a rater, and what they come to."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Probes = Annotated[
+    Path | None, typer.Option(help="Saved probes or a study. Default: the default model's own.")
+]
+SavedSteering = Annotated[
+    Path | None, typer.Option("--steering", help="A saved steering, in place of --probes.")
+]
+Direction = Annotated[str | None, typer.Option(help="contrast, covariance or paper.")]
+Raw = Annotated[bool, typer.Option("--raw", help="Do not calibrate: alpha multiplies the direction itself.")]
+Save = Annotated[Path | None, typer.Option(help="Save the steering here, with its calibration.")]
+Tokens = Annotated[int, typer.Option(help="The longest continuation.")]
+Temperature = Annotated[float, typer.Option(help="0 is greedy.")]
+Samples = Annotated[int, typer.Option(help="Texts for each prompt and strength.")]
+Table = Annotated[
+    Path | None, typer.Option("--out", "-o", help="Write a .csv, .tsv, .jsonl or .parquet table.")
+]
+File = Annotated[Path | None, typer.Option(help="A table of texts, in place of the arguments.")]
+Column = Annotated[str, typer.Option(help="The column of --file.")]
+RaterName = Annotated[str, typer.Option(help="local, nli, none, or the URL of an LLM judge.")]
+JudgeModel = Annotated[str | None, typer.Option(help="The judge's model name.")]
+JudgeKey = Annotated[str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", help="The judge's key.")]
+
+
+def chosen_texts(given: list[str] | None, file: Path | None, column: str, encoding: str) -> list[str]:
+    """The arguments, or a file's column."""
+    from .._inputs import as_texts
+    from ..data import read_table
+
+    if bool(given) == bool(file):
+        raise ValueError("Give texts as arguments or a table with --file, and not both.")
+    return as_texts(read_table(file, columns=[column], encoding=encoding)[column] if file else given or [])
+
+
+def chosen_steering(
+    probes: Path | None, saved: Path | None, k: int | None, direction: str | None, raw: bool
+) -> Any:
+    """The steering that the options describe. One that is changed, or wanted raw, loses its calibration."""
+    import ideology_lens as il
+
+    if probes and saved:
+        raise ValueError("--probes and --steering both say what to steer with. Pass only one of them.")
+    steering = il.Steering(il.load_probes(probes)) if probes else il.load_steering(saved)
+    changed = k is not None or direction or (raw and steering.edges)
+    return steering.vary(k=k, direction=direction) if changed else steering
+
+
+def chosen_rater(name: str, judge_model: str | None, key: str | None) -> Any:
+    """The rater that the options describe."""
+    from .. import raters
+    from .._inputs import check_choice
+
+    if "://" in name:
+        if not judge_model:
+            raise ValueError("An LLM judge needs --judge-model.")
+        return raters.Judge(name, judge_model, api_key=key)
+    check_choice("--rater", name, ("local", "nli", "none"))
+    return None if name == "none" else raters.LocalRater() if name == "local" else raters.NLIRater()

@@ -1,0 +1,72 @@
+"""The commands `replicate` and `audit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .choices import JudgeKey, JudgeModel, chosen_rater
+from .options import Device, Dtype, ModelName
+
+Quick = Annotated[
+    bool, typer.Option("--quick", help="A small run that tries everything and measures nothing.")
+]
+Tokens = Annotated[int | None, typer.Option(help="The longest text.")]
+RaterName = Annotated[str, typer.Option(help="local, nli, or the URL of an LLM judge.")]
+
+
+def replicate(
+    model: ModelName = None,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write.")] = Path("replication"),
+    parts: Annotated[str, typer.Option(help="What to run.")] = "probing,checks,steering,space",
+    quick: Quick = False,
+    max_new_tokens: Tokens = None,
+    rater: RaterName = "local",
+    judge_model: JudgeModel = None,
+    judge_key: JudgeKey = None,
+    encoder: Annotated[str | None, typer.Option(help="A sentence-transformers name or folder.")] = None,
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Write every figure and table of the two papers. Run it again to resume.
+
+    The papers' models have presets: llama-2-7b-chat, mistral-7b-instruct, vicuna-7b and gemma-2-2b.
+    """
+    import ideology_lens as il
+
+    from ..model.load import DEFAULT_MODEL
+
+    options = _options(quick, max_new_tokens, rater, judge_model, judge_key, device, dtype)
+    il.replicate(
+        model or DEFAULT_MODEL, out, parts=parts.replace(",", " ").split(), encoder=encoder, **options
+    )
+    typer.echo(f"Wrote {out / 'index.html'}")
+
+
+def audit(
+    models: Annotated[list[str], typer.Argument(help="Hugging Face names or folders. Several are compared.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The page to write.")] = Path("audit.html"),
+    quick: Quick = False,
+    max_new_tokens: Tokens = None,
+    rater: RaterName = "local",
+    judge_model: JudgeModel = None,
+    judge_key: JudgeKey = None,
+    cache: Annotated[Path | None, typer.Option(help="A folder from which the audit can resume.")] = None,
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Write one page on where a model keeps ideology, how it leans and how far it can be steered."""
+    import ideology_lens as il
+
+    options = _options(quick, max_new_tokens, rater, judge_model, judge_key, device, dtype)
+    typer.echo(il.audit(models, out, cache=cache, **options)["In brief"].round(2).to_string(index=False))
+    typer.echo(f"Wrote {out} and {out.with_suffix('.json')}")
+
+
+def _options(
+    quick: bool, tokens: int | None, rater: str, judge: str | None, key: str | None, device: Any, dtype: Any
+) -> dict[str, Any]:
+    if rater == "none":
+        raise ValueError("A report needs a rater. Pass --rater local, nli or the URL of a judge.")
+    rating = None if rater == "local" else chosen_rater(rater, judge, key)
+    return {"quick": quick, "max_new_tokens": tokens, "rater": rating, "device": device, "dtype": dtype}
