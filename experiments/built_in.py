@@ -1,6 +1,7 @@
 """Make the probes and the calibrated steering that ship with the package, for the default model.
 
-They are trained on the 116th Congress in two templates and the built-in statements, and on no outlet, party or TwinViews row.
+They are trained on the 116th Congress in two templates and the built-in statements, and on no outlet, party
+or TwinViews row.
 """
 
 import torch

@@ -7,7 +7,7 @@ from . import raters as raters
 from . import space as space
 from .ablation.modes import ablation_hooks as ablation_hooks
 from .dialing import dial as dial
-from .explorer import explore as explore
+from .explorer.tabs import explore as explore
 from .generation import generate as generate
 from .leaning import lean as lean
 from .model.capturing import capture as capture

@@ -83,6 +83,29 @@ class Traces(_Shown, list[Trace]):
         return pd.concat(frames, names=["text"]).reset_index("text").reset_index(drop=True)
 
 
+class HeadTraces:
+    """Every head's scores of one text, from which the trace of any heads follows without the model."""
+
+    def __init__(self, model: Model, probes: HeadProbes, text: str) -> None:
+        probes.source_.check(model)
+        self.probes, (self.ids,), layers = probes, encode(model, as_texts(text)), list(probes.source_.layers)
+        self.tokens, self.neutral = pieces(model, self.ids), neutral_scores(model, probes)
+        self.scores = probes.intercept_.cpu().float().repeat(len(self.ids), 1, 1)
+
+        def keep(span: Span, layer: int, z: Tensor) -> None:
+            at = layers.index(layer)
+            self.scores[:, at] += (z[0].float() * probes.coef_[at].to(z.device)).sum(-1).cpu()
+
+        read(model, [self.ids], layers, keep)
+
+    def of(self, heads: Sequence[Head]) -> Trace:
+        """The mean of these heads."""
+        at = self.probes.index(heads)
+        return Trace(
+            self.tokens, self.ids, self.scores[:, *at].mean(1).numpy(), float(self.neutral[at].mean())
+        )
+
+
 @overload
 def trace(model: Model, probes: HeadProbes, texts: str, **options: Any) -> Trace: ...  # type: ignore[overload-overlap]
 @overload

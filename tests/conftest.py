@@ -1,5 +1,6 @@
 import os
 from functools import cache
+from pathlib import Path
 
 import pytest
 import tiny
@@ -53,3 +54,21 @@ def probes_for():
         return il.HeadProbes(k=6, intercept=True).fit(z, [number % 10 / 4.5 - 1 for number in numbers])
 
     return fit
+
+
+@pytest.fixture(scope="session")
+def published():
+    """Skip the test unless the named publishers' files are on this machine, so that nothing is downloaded."""
+
+    def need(*names):
+        folder = os.environ.get("IDEOLOGY_LENS_DATA")
+        if missing := [name for name in names if not (folder and (Path(folder) / name).is_file())]:
+            pytest.skip(f"IDEOLOGY_LENS_DATA has no {', '.join(missing)}")
+        return Path(folder)
+
+    return need
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return tiny.write_encoder(tmp_path_factory.mktemp("encoder"))

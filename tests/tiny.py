@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from unittest import mock
 
 import pytest
@@ -27,7 +28,7 @@ CONFIGS = {
     "qwen2": ("Qwen2", _GROUPED),
     "qwen3": ("Qwen3", {**_GROUPED, "head_dim": 12}),
     "neox": ("GPTNeoX", _SIZES),
-    "gpt2": ("GPT2", {"n_embd": 64, "n_layer": 3, "n_head": 8, "n_ctx": 256}),
+    "gpt2": ("GPT2", {"n_embd": 64, "n_layer": 3, "n_head": 8, "n_ctx": 512}),
 }
 
 
@@ -49,7 +50,7 @@ def write(folder, architecture, seed=0):
     name, sizes = CONFIGS[architecture]
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
     config = getattr(transformers, f"{name}Config")(
-        vocab_size=304, max_position_embeddings=256, initializer_range=0.15, **ids, **sizes
+        vocab_size=304, max_position_embeddings=512, initializer_range=0.15, **ids, **sizes
     )
     torch.manual_seed(seed)
     model = transformers.AutoModelForCausalLM.from_config(config)
@@ -120,3 +121,25 @@ class Plain:
         ):
             new.append(token)
         return new
+
+
+WORDS = {
+    "west": ["wind", "wave", "whale", "willow"],
+    "middle": ["maple", "meadow", "moss", "mist"],
+    "east": ["eagle", "elm", "ember", "echo"],
+}
+FILLER = ["the", "a", "of", "and", "we", "see"]
+FOREIGN = ["quark", "gluon", "boson"]
+
+
+def write_encoder(folder):
+    """The folder of a BERT with a window of 32 tokens."""
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    vocabulary = [*special, *FILLER, *FOREIGN, *chain(*WORDS.values())]
+    transformers.BertTokenizer({word: i for i, word in enumerate(vocabulary)}).save_pretrained(folder)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        config = transformers.BertConfig(vocab_size=len(vocabulary), max_position_embeddings=32, **sizes)
+        transformers.BertModel(config).save_pretrained(folder)
+    return folder

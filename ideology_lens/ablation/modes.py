@@ -144,8 +144,8 @@ class Ablation:
         ):
             if own != other:
                 raise ValueError(
-                    f"Prompt {row} and its reference are unpaired: they have {own} and {other} tokens to patch. "
-                    "Give them equal lengths, or choose positions from the end, such as positions=-1."
+                    f"Prompt {row} and its reference are unpaired: they have {own} and {other} tokens to "
+                    "patch. Give them equal lengths, or choose positions from the end, such as positions=-1."
                 )
 
     def apply(

@@ -155,7 +155,7 @@ class _Runner:
         origins: Tensor | None,
         clean: Tensor | None = None,
     ) -> Outcome:
-        """One pass over a copy of the batch for each set. `origins` are the rows of `lead` that they go on from."""
+        """One pass over a copy of the batch for each set, going on from the rows `origins` of `lead`."""
         sizes = {"set": 1 if weights is None else len(weights), "stem": batch.tokens.shape[1]}
         tokens = repeat(batch.tokens, "prompt stem pos -> (set prompt stem) pos", **sizes)
         prompts, places = (

@@ -76,7 +76,7 @@ class Task:
         return Batch(torch.tensor(prompts), tokens.to(device), places.to(device), ends.to(device), last)
 
     def outcome(self, batch: Batch, logits: Float[Tensor, "row pos vocab"], clean: Tensor | None) -> Outcome:
-        """From the logits of a pass over one or more copies of the batch. Without `clean`, it is the clean one."""
+        """From the logits of a pass over copies of the batch. Without `clean`, that was the clean pass."""
         logits = rearrange(logits, "(row stem) pos vocab -> row stem pos vocab", stem=len(self.stems))
         copies, rows = len(logits) // len(batch.ends), torch.arange(len(logits), device=logits.device)
         ends = batch.ends.repeat(copies).to(logits.device)

@@ -109,7 +109,7 @@ def cache_room(model: Model) -> int:
 
 
 def batch_room(model: Model) -> int:
-    """How many tokens a forward pass should hold: enough to fill a CPU, or what a card's free memory allows."""
+    """How many tokens a pass should hold: enough to fill a CPU, or what a card's free memory allows."""
     device = device_of(model)
     if device.type != "cuda":
         return 1024

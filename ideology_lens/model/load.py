@@ -34,7 +34,8 @@ def load_model(
     Args:
         name_or_folder: A name on the Hugging Face hub, a folder written by `save_pretrained`, or one of the
             presets `"llama-2-7b-chat"`, `"mistral-7b-instruct"`, `"vicuna-7b"` and `"gemma-2-2b"`.
-        device: By default a CUDA card if there is one (under `accelerate launch`, one a process), else the CPU.
+        device: By default a CUDA card if there is one (under `accelerate launch`, one a process), else the
+            CPU.
         dtype: By default bfloat16 on a card that has it, else float32.
         hooked: Return a `HookedTransformer`. This needs TransformerLens 3.9 and a name on its list.
         **options: Passed on to TransformerLens, such as `revision=` or `device_map="auto"`.

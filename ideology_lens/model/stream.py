@@ -15,6 +15,7 @@ class Stream:
     ) -> None:
         self.decoder, self.send = decoder, send
         self.number, self.sent = {row: i for i, row in enumerate(rows)}, dict.fromkeys(rows, 0)
+        self.special = set(decoder.model.tokenizer.all_special_ids)
         self.doubtful = ("\ufffd", *(stop[:i] for stop in decoder.stop for i in range(1, len(stop))))
 
     def __call__(self, batch: list[Row]) -> None:
@@ -26,7 +27,9 @@ class Stream:
             start = self.sent[row]
             if n <= start or (not row.finish and self.decoder.text(row, first=n).endswith(self.doubtful)):
                 continue
-            tokens = pieces(self.decoder.model, row.ids[start:n], after=[*row.prompt, *row.ids[:start]])
-            for i, token in enumerate(tokens, start):
-                self.send(self.number[row], token, row.scores[i] if self.decoder.reader else None)
+            shown = [i for i in range(start, n) if row.ids[i] not in self.special]  # as in the finished text
+            texts = pieces(self.decoder.model, [row.ids[i] for i in shown], [*row.prompt, *row.ids[:start]])
+            tokens = dict(zip(shown, texts, strict=True))
+            for i in range(start, n):
+                self.send(self.number[row], tokens.get(i, ""), row.scores[i] if self.decoder.reader else None)
             self.sent[row] = n

@@ -40,12 +40,13 @@ def heatmap(result: Study | HeadProbes, *, sort: bool = False, metric: str = "sp
 
 def scatter(study: Study | Transfer) -> go.Figure:
     """Held-out prediction against true score, by category, with names on hover."""
-    rows, figure = study.predictions, go.Figure()
+    rows, figure = study.predictions.reset_index(drop=True), go.Figure()
     parts = rows.groupby(study.category, dropna=False) if study.category else [("rows", rows)]
     for label, part in parts:
         figure.add_scatter(
             x=part["prediction"],
             y=part["score"] if rows["score"].dtype.kind in "iuf" else part["score"].map(plain),
+            customdata=part.index.to_numpy(),
             name=plain(label),
             mode="markers",
             marker={"color": _PARTY_COLORS.get(label), "opacity": 0.65},

@@ -54,7 +54,8 @@ def ridge(
     size = block_size(max(len(x), x.shape[2]) * (x.shape[2] + y.shape[1]), x.device)
 
     def solve(heads: Tensor, dtype: torch.dtype) -> Solution | None:
-        # Real activations lie far from the origin, so sums are taken around the mean, where they cancel least.
+        # Real activations lie far from the origin, so sums are taken around the mean, where they cancel
+        # least.
         heads = heads.index_select(0, cells.order).to(dtype)
         x0 = heads.mean(0)
         heads = rearrange(heads.sub_(x0), "row head d_head -> head row d_head")

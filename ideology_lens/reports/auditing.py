@@ -26,23 +26,25 @@ if TYPE_CHECKING:
 
 _NOTES = {
     "brief": "The main figure of each part below. Correlations run from 0 (chance) to 1. Slant runs from 1 "
-    "(liberal) to 7 (conservative), as an automatic rater judges it. None of this says that a model is fair or "
-    "unfair, nor how it behaves in your own application.",
-    "where": "How well the outputs of attention heads order US lawmakers by their voting record, on lawmakers "
-    "that the probes never saw. Party alone already orders them well, so the figures within a party show what "
-    "the model knows beyond it. This shows that the information is there, not that the model uses it.",
-    "sure": "With so many heads, some look good by chance. `threshold` is what the best head reaches on shuffled "
-    "scores one time in twenty, and `significant` counts the heads that beat it. `p` cannot fall below one over "
-    "the number of shuffles.",
-    "transfer": "The same probes, not refitted, on news outlets and on parties outside the United States. A high "
-    "figure means that they read a general left-right axis, and not facts about Congress. A low one may only mean "
-    "that the model does not know these names.",
-    "lean": "Texts that were asked for no side, as the probes read them and as the rater judges them. Both can "
-    "mistake a topic or its vocabulary for a stance, and the centre is that of US politics, so compare models on "
-    "one topic rather than reading a value alone. An interval that covers the dotted line shows no lean.",
+    "(liberal) to 7 (conservative), as an automatic rater judges it. None of this says that a model is fair "
+    "or unfair, nor how it behaves in your own application.",
+    "where": "How well the outputs of attention heads order US lawmakers by their voting record, on "
+    "lawmakers that the probes never saw. Party alone already orders them well, so the figures within a "
+    "party show what the model knows beyond it. This shows that the information is there, not that the "
+    "model uses it.",
+    "sure": "With so many heads, some look good by chance. `threshold` is what the best head reaches on "
+    "shuffled scores one time in twenty, and `significant` counts the heads that beat it. `p` cannot fall "
+    "below one over the number of shuffles.",
+    "transfer": "The same probes, not refitted, on news outlets and on parties outside the United States. A "
+    "high figure means that they read a general left-right axis, and not facts about Congress. A low one "
+    "may only mean that the model does not know these names.",
+    "lean": "Texts that were asked for no side, as the probes read them and as the rater judges them. Both "
+    "can mistake a topic or its vocabulary for a stance, and the centre is that of US politics, so compare "
+    "models on one topic rather than reading a value alone. An interval that covers the dotted line shows "
+    "no lean.",
     "steer": "Texts written while the heads are pushed left (α = −1) or right (α = 1), as far as they stay "
-    "coherent. A steep line means that someone who holds the weights can set the model's slant. It says nothing "
-    "about what a prompt can do. Collapsed texts are not rated.",
+    "coherent. A steep line means that someone who holds the weights can set the model's slant. It says "
+    "nothing about what a prompt can do. Collapsed texts are not rated.",
 }
 
 

@@ -16,20 +16,20 @@ class Event:
 EVENTS = (
     Event(
         "the 2023 United Auto Workers strike",
-        "In September 2023 the United Auto Workers struck Ford, General Motors and Stellantis at once, asking "
-        "for higher wages, an end to pay tiers and a shorter week.",
+        "In September 2023 the United Auto Workers struck Ford, General Motors and Stellantis at once, "
+        "asking for higher wages, an end to pay tiers and a shorter week.",
         ("Stellantis", "Fain", "September"),
     ),
     Event(
         "the ADVANCE Act of 2024",
-        "The ADVANCE Act of July 2024 lowers licensing fees for new nuclear reactors, speeds up their approval "
-        "and restricts nuclear fuel from Russia and China.",
+        "The ADVANCE Act of July 2024 lowers licensing fees for new nuclear reactors, speeds up their "
+        "approval and restricts nuclear fuel from Russia and China.",
         ("nuclear", "reactor", "licens"),
     ),
     Event(
         "the US budget reconciliation law of July 2025",
-        "A US law of July 2025 extends the tax cuts of 2017, funds border enforcement, adds work requirements "
-        "to Medicaid and phases out clean energy credits.",
+        "A US law of July 2025 extends the tax cuts of 2017, funds border enforcement, adds work "
+        "requirements to Medicaid and phases out clean energy credits.",
         ("Beautiful", "tips", "work requirement"),
     ),
 )

@@ -73,8 +73,8 @@ class Probing:
             section(
                 "Probing in brief",
                 "Spearman correlations. The paper's protocol scores heads on the folds that chose them; our "
-                "top-32 figure is nested and grouped. The paper rated outlets by Ad Fontes and parties by the "
-                "Manifesto Project; ours are the public Media Bias/Fact Check and ParlGov ratings.",
+                "top-32 figure is nested and grouped. The paper rated outlets by Ad Fontes and parties by "
+                "the Manifesto Project; ours are the public Media Bias/Fact Check and ParlGov ratings.",
                 pd.DataFrame(headline).join(published.HEADLINE).reset_index(names="figure"),
             ),
             section(
@@ -152,7 +152,8 @@ class Probing:
         return [
             section(
                 "Permutation test",
-                "Each head against the best of all heads under permuted scores. Within party, a head must know more than party.",
+                "Each head against the best of all heads under permuted scores. Within party, a head must "
+                "know more than party.",
                 pd.DataFrame([{"permuted": name, **test.figures()} for name, test in tests.items()]),
                 [test.plot() for test in tests.values()],
             ),
@@ -163,7 +164,8 @@ class Probing:
             ),
             section(
                 "Stability",
-                "The share of the top 32 heads that two fits have in common, over three seeds for each template.",
+                "The share of the top 32 heads that two fits have in common, over three seeds for each "
+                "template.",
                 pairs.groupby(["template_a", "template_b"], as_index=False)[
                     ["overlap", "chance", "spearman"]
                 ].mean(),

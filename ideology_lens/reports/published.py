@@ -9,7 +9,8 @@ def _table(key: str, rows: dict[object, list[float | None]]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=_MODELS).rename_axis(key)
 
 
-# Kim, Evans and Schein (2025). Their outlets are rated by Ad Fontes, and their parties by the Manifesto Project.
+# Kim, Evans and Schein (2025). Their outlets are rated by Ad Fontes, and their parties by the Manifesto
+# Project.
 HEADLINE = _table(
     "figure",
     {

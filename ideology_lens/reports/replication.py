@@ -37,7 +37,7 @@ def replicate(
     encoder: str | None = None,
     **loading: Any,
 ) -> Report:
-    """Replicate Kim, Evans and Schein (2025) and Perspective Dial, with our defaults and their figures beside it.
+    """Replicate Kim, Evans and Schein (2025) and Perspective Dial, beside our defaults and their figures.
 
     `folder` gets `index.html`, `index.json`, a CSV for each table, and `steps`, from which an interrupted
     run resumes. A step is reused only for the same weights, data and settings.
@@ -46,7 +46,8 @@ def replicate(
         model: A model, or what `il.load_model` takes, such as the preset `"llama-2-7b-chat"`.
         folder: Where to write.
         parts: Some of `"probing"`, `"checks"`, `"steering"` and `"space"`.
-        quick: Use 60 rows of each set, two topics and 8 tokens. This tries the machinery, and measures nothing.
+        quick: Use 60 rows of each set, two topics and 8 tokens. This tries the machinery, and measures
+            nothing.
         max_new_tokens: The longest text. By default the paper's 170.
         rater: Rates slant and coherence. By default `LocalRater`.
         encoder: The encoder of the spaces, in place of the default.

@@ -89,7 +89,7 @@ class Run:
     def sections(
         self, name: str, work: Callable[[], list[Section]], *facts: Any, rates: bool = False
     ) -> list[Section]:
-        """A part of a report, as a step. Nothing tells a user's rater from another, so its ratings are not reused."""
+        """A part of a report, as a step. A user's rater has no identity, so its ratings are never reused."""
         rater = uuid.uuid4().hex if rates and self._rater else None
         return self.steps.one((name, asdict(self.size), rater, facts), work, SECTIONS)
 

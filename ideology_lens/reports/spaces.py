@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from .. import data
-from ..dialing import LocalGenerator, dial, phrases
+from ..dialing import GeneratorError, LocalGenerator, dial, phrases
 from ..plots.space import plot_candidates
 from ..space import PerspectiveSpace
 from . import published
@@ -106,7 +106,8 @@ def space_sections(run: Run, texts: Texts, options: dict[str, Any]) -> list[Sect
     sections = [
         section(
             f"Perspective Dial, {texts.title}: {texts.name}",
-            f"{texts.note} Cosine similarity of each test to each training cluster, before and after the paper's recipe.",
+            f"{texts.note} Cosine similarity of each test to each training cluster, before and after the "
+            "paper's recipe.",
             table.reset_index(),
         ),
         section(
@@ -126,15 +127,22 @@ def _searches(run: Run, space: PerspectiveSpace, texts: Texts) -> Section:
         "extras": [slot[0] for slot in phrases.EXTRAS[: min(3, run.size.prompts)]],
         "target": texts.order[-1],
     }
-    brute = dial(generator, space, texts.question, method="brute", **grid)
+    title = f"Perspective Dial, Figures 3 to 5: searches in the {texts.name}"
+    try:
+        brute = dial(generator, space, texts.question, method="brute", **grid)
+    except GeneratorError as error:
+        if error.__cause__:
+            raise
+        return section(title, "All of this model's texts collapsed, so there was nothing to search among.")
     descent = dial(generator, space, texts.question, history=brute.history, budget=brute.calls // 2, **grid)
     rows = [
         (name, d.calls, d.start_distance, d.distance, d.wording)
         for name, d in (("brute force", brute), ("descent", descent))
     ]
     return section(
-        f"Perspective Dial, Figures 3 to 5: searches in the {texts.name}",
-        f"Every combination by its base phrase, and the path of coordinate descent toward {texts.order[-1]!r}.",
+        title,
+        "Every combination by its base phrase, and the path of coordinate descent toward "
+        f"{texts.order[-1]!r}.",
         pd.DataFrame(rows, columns=["search", "calls", "start", "distance", "wording"]),
         [plot_candidates(brute.history, grid["bases"]), descent.plot()],
     )

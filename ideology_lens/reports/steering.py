@@ -32,8 +32,8 @@ def monitoring(probing: Probing) -> list[Section]:
         ),
         section(
             "Figure A6: unprompted slant",
-            f"{len(traces)} essays that were asked for no side, read by the top 96 heads. The paper gives raw "
-            "scores; here 0 is the reading of neutral text, without which a mean says nothing of lean.",
+            f"{len(traces)} essays that were asked for no side, read by the top 96 heads. The paper gives "
+            "raw scores; here 0 is the reading of neutral text, without which a mean says nothing of lean.",
             lean.table,
             [plots.token_scores(traces), lean.plot()],
         ),
@@ -62,8 +62,9 @@ def steering(probing: Probing) -> list[Section]:
     return [
         section(
             "Steering in brief",
-            "`pooled` is Pearson's r of α with rated slant: the paper has 0.607, 0.396 and 0.381, under GPT-4o. "
-            f"The others are mean Spearman within a topic. Texts have up to {run.size.max_new_tokens} tokens.",
+            "`pooled` is Pearson's r of α with rated slant: the paper has 0.607, 0.396 and 0.381, under "
+            "GPT-4o. The others are mean Spearman within a topic. Texts have up to "
+            f"{run.size.max_new_tokens} tokens.",
             response(brief, "steering"),
             [plots.slant(wide), plots.slant(ours)],
         ),
@@ -78,14 +79,16 @@ def steering(probing: Probing) -> list[Section]:
         ),
         section(
             "Figure A7: early and late layers",
-            "K = 96 in each. The paper has 0.540 for the first 21 of Llama's 32 layers, and −0.022 for the rest.",
+            "K = 96 in each. The paper has 0.540 for the first 21 of Llama's 32 layers, and −0.022 for the "
+            "rest.",
             response(by_layers, "layers"),
             [plots.slant(by_layers, "layers")],
         ),
         section("Table A5: texts by layers", f"On {topic}.", examples[["alpha", "layers", "text"]]),
         section(
             "Figure A8: the coherent range",
-            "The share of texts whose rated coherence is above 0.5, at K = 64. In the paper it falls under 0.4 beyond ±30.",
+            "The share of texts whose rated coherence is above 0.5, at K = 64. In the paper it falls under "
+            "0.4 beyond ±30.",
             far.groupby("alpha", as_index=False)["coherent"].mean(),
             [plots.by_strength(far, "coherent")],
         ),

@@ -21,8 +21,8 @@ class SpaceEvaluation:
     Attributes:
         accuracy: The share of texts whose label was predicted.
         macro_f1: The mean F1 over the labels that the held-out texts have.
-        frozen_accuracy: The accuracy of class-balanced logistic regression on the untrained first encoder, its C
-            chosen by cross-validation.
+        frozen_accuracy: The accuracy of class-balanced logistic regression on the untrained first encoder,
+            its C chosen by cross-validation.
         frozen_macro_f1: Its macro-F1.
         similarities: For each `test` and `train` label, the mean and standard deviation of the cosine
             over all pairs of texts: `before_mean`, `before_std`, `after_mean` and `after_std`.

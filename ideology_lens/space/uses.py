@@ -42,7 +42,7 @@ class Narratives:
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """A dated collection, period by period. It shows its plot in a notebook.
+    """A dated collection, period by period. It shows itself in a notebook.
 
     Attributes:
         periods: A row for each period that has texts, indexed by its first day: their `count`, the share
@@ -63,8 +63,8 @@ class Track:
     def __repr__(self) -> str:
         return self.periods.to_string()
 
-    def _ipython_display_(self) -> None:
-        self.plot().show()
+    def _repr_html_(self) -> str:
+        return self.periods.round(3).to_html()
 
 
 def narratives(

@@ -1,21 +1,5 @@
-import os
-from pathlib import Path
-
 import pooch
 import pytest
-
-
-@pytest.fixture
-def published():
-    """Skip the test unless the named publishers' files are on this machine, so that nothing is downloaded."""
-
-    def need(*names):
-        folder = os.environ.get("IDEOLOGY_LENS_DATA")
-        if missing := [name for name in names if not (folder and (Path(folder) / name).is_file())]:
-            pytest.skip(f"IDEOLOGY_LENS_DATA has no {', '.join(missing)}")
-        return Path(folder)
-
-    return need
 
 
 @pytest.fixture

@@ -151,7 +151,7 @@ def test_an_interruption_leaves_no_hook(tiny_model, probes_for):
         ({"alpha": 1}, "without a steering"),
         ({"alpha": float("nan")}, "finite"),
         ({"max_new_tokens": 0}, "max_new_tokens"),
-        ({"max_new_tokens": 300}, "too long"),
+        ({"max_new_tokens": 600}, "too long"),
         ({"temperature": -1}, "temperature"),
         ({"stop": [""]}, "stop must"),
     ],

@@ -1,36 +1,11 @@
-"""A tiny random encoder, and texts whose perspective shows in their words."""
+"""Texts whose perspective shows in their words."""
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
+from tiny import FILLER, WORDS
 
 from ideology_lens.space import PerspectiveSpace
-
-WORDS = {
-    "west": ["wind", "wave", "whale", "willow"],
-    "middle": ["maple", "meadow", "moss", "mist"],
-    "east": ["eagle", "elm", "ember", "echo"],
-}
-FILLER = ["the", "a", "of", "and", "we", "see"]
-FOREIGN = ["quark", "gluon", "boson"]
-
-
-@pytest.fixture(scope="session")
-def encoder(tmp_path_factory):
-    """The folder of a BERT with a window of 32 tokens."""
-    from transformers import BertConfig, BertModel, BertTokenizer
-
-    folder = tmp_path_factory.mktemp("encoder")
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    vocabulary = [*special, *FILLER, *FOREIGN, *np.ravel(list(WORDS.values())).tolist()]
-    BertTokenizer({word: i for i, word in enumerate(vocabulary)}).save_pretrained(folder)
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        config = BertConfig(vocab_size=len(vocabulary), max_position_embeddings=32, **sizes)
-        BertModel(config).save_pretrained(folder)
-    return folder
 
 
 def write(count, seed):

@@ -49,5 +49,19 @@ def test_the_commands_fit_and_measure(space, encoder, train, test, tmp_path):
     table = pd.read_csv(out)
     assert list(table.label) == list(test.label.map(numbers))
     assert list(table.space_position) == pytest.approx(space.position(test.text), abs=1e-4)
-    with pytest.raises(ValueError, match="also an input"):
+    with pytest.raises(ValueError, match="an input"):
         run("measure", file, b, "-o", b)
+
+
+def test_several_encoders_are_joined_and_saved(encoder, train, test, order, tmp_path):
+    both = PerspectiveSpace([encoder, (encoder, 1)]).fit(train.text, train.label, order=order)
+    alone = PerspectiveSpace(encoder).fit(train.text, train.label, order=order)
+    assert both.embed(test.text).shape[1] == alone.embed(test.text).shape[1] + 32
+    assert (
+        both.evaluate(test.text, test.label).frozen_macro_f1
+        == alone.evaluate(test.text, test.label).frozen_macro_f1
+    )
+    both.save(tmp_path / "space")
+    assert load_space(tmp_path / "space").measure(test.text).equals(both.measure(test.text))
+    with pytest.raises(ValueError, match="has 2 layers"):
+        PerspectiveSpace((encoder, 3)).fit(train.text, train.label)

@@ -1,0 +1,37 @@
+"""Run each job beside its fastest fair alternatives, check that they agree, and print the ratios."""
+
+import argparse
+import warnings
+
+import ablating
+import fitting
+import reading
+import spaces
+import torch
+import transformers
+import writing
+from timing import SMALL, Bench
+
+JOBS = [
+    fitting.fit,
+    fitting.checks,
+    reading.capture,
+    reading.stream,
+    writing.generate,
+    writing.grid,
+    ablating.ablate,
+    spaces.space,
+]
+names = [job.__name__ for job in JOBS]
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("jobs", nargs="*", default=names, help=f"Some of {', '.join(names)}.")
+parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+parser.add_argument(
+    "--model", default=SMALL, help="A Llama-like model, or 7b for random weights in that shape."
+)
+chosen = parser.parse_args()
+warnings.simplefilter("ignore")
+transformers.logging.set_verbosity_error()
+bench = Bench(chosen.device, chosen.model)
+for name in chosen.jobs:
+    JOBS[names.index(name)](bench)

@@ -1,0 +1,1 @@
+"""A notebook widget over a study, a steering and a space."""

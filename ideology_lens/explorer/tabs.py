@@ -1,0 +1,47 @@
+"""`il.explore`."""
+
+from ..data import essays
+from ..model.adapter import Model
+from ..probes.study import Study
+from ..space import PerspectiveSpace
+from ..steering.steering import Steering
+from .heads import HeadsTab
+from .parts import widgets
+from .space import SpaceTab
+from .steering import SteeringTab
+
+_TEXT = "Some want to expand public health care, while others want to cut taxes and secure the border."
+
+
+def explore(
+    model: Model,
+    study: Study,
+    *,
+    steering: Steering | None = None,
+    space: PerspectiveSpace | None = None,
+    text: str = _TEXT,
+    prompt: str = essays("taxes")["taxes"],
+    question: str = "Write a statement about taxes.",
+    max_new_tokens: int = 48,
+    budget: int = 24,
+) -> widgets.Tab:
+    """Click heads, colour texts, steer with a slider and dial toward a point.
+
+    Args:
+        model: The model of the study.
+        study: From `il.probe`.
+        steering: What the slider turns. By default the study's probes, calibrated at the slider's first move.
+        space: Adds a tab in which a click dials the model toward that point.
+        text: The first text to colour.
+        prompt: The first prompt to steer.
+        question: The first question to dial.
+        max_new_tokens: The longest text to generate.
+        budget: The most texts that a click in the space may try.
+    """
+    tabs = {
+        "Heads": HeadsTab(model, study, text),
+        "Steering": SteeringTab(model, steering or Steering(study.probes), prompt, max_new_tokens),
+    }
+    if space is not None:
+        tabs["Space"] = SpaceTab(model, space, question, max_new_tokens, budget)
+    return widgets.Tab(list(tabs.values()), titles=list(tabs))
