@@ -1,10 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# With no NVIDIA card, take torch's CPU build, which is a tenth of the size. `make TORCH=torch` takes the usual one.
+# Without an NVIDIA card, take a release whose CPU build is known to work. A torch already in .venv is kept.
 TORCH ?= $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
-CPU_INDEX := https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test docs
+.PHONY: demo test docs bench
 
 demo: .venv/.core
 	$(BIN)/ideology-lens probe statements --model HuggingFaceTB/SmolLM2-135M-Instruct --pool mean --html results/demo.html
@@ -19,10 +18,15 @@ test: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
+# steering-vectors asks for an older transformers than it needs, so it comes without its dependencies.
+bench: .venv/.core
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/pip install -q --no-deps steering-vectors
+	$(BIN)/python experiments/benchmarks/run.py $(JOBS)
+
 .venv/.torch:
 	$(PYTHON) -m venv .venv
-	$(if $(filter torch,$(TORCH)),,$(BIN)/pip install -q --no-deps --retries 0 --timeout 15 --index-url $(CPU_INDEX) '$(TORCH)' ||) \
-		$(BIN)/pip install -q '$(TORCH)'
+	$(BIN)/python -c 'import torch' 2>/dev/null || $(BIN)/pip install -q '$(TORCH)'
 	touch $@
 
 .venv/.core: pyproject.toml .venv/.torch

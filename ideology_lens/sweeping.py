@@ -57,6 +57,8 @@ def sweep(
         The columns of `il.generate`, with `topic`, `k`, `perplexity` under the unsteered model, and `kl`,
         the mean divergence of the steered from the unsteered next-token distribution in nats.
     """
+    if not isinstance(steering, Steering):
+        raise ValueError("A sweep takes a Steering. For a set point, use il.generate and then il.rated.")
     texts = as_texts(prompts, "prompt")
     topics = dict(zip(texts, prompts if isinstance(prompts, Mapping) else texts, strict=True))
     check_count("samples", samples)
@@ -69,8 +71,8 @@ def sweep(
     framing = {name: options[name] for name in ("chat", "any_model") if name in options}
     steps, variants = model_steps(model, cache, "sweep"), []
     for variant in [steering] if k is None else [steering.vary(k=size) for size in np.ravel(k).tolist()]:
-        variant = steering if variant.heads == steering.heads else variant
         wanted = bool(steering.edges) if calibrate is None else calibrate
+        variant = steering if wanted and variant.heads == steering.heads else variant
         variants.append(
             calibrated(model, variant, steps, **framing) if wanted and not variant.edges else variant
         )
@@ -106,12 +108,19 @@ def rated(texts: pd.DataFrame, rater: "Rater") -> pd.DataFrame:
 
 
 def summarize(sweep: pd.DataFrame, column: str = "slant", *, by: str | None = None) -> pd.DataFrame:
-    """A column's `mean` at each strength, with `n` and a 95% t interval from `low` to `high`."""
+    """A column's `mean` at each strength, with `n` and a 95% t interval from `low` to `high`.
+
+    The texts of one prompt and sample at several K are alike, so they are averaged and count once.
+    """
     if missing := [name for name in (column, by) if name is not None and name not in sweep]:
         raise ValueError(
             f"The sweep has no column {missing[0]!r}, only {list(sweep)}. For slant, pass rater=."
         )
-    return mean_interval(sweep[column], [sweep[name] for name in (by, "alpha") if name])
+    keys = [name for name in (by, "alpha") if name]
+    if {"k", "prompt", "sample"} <= set(sweep):
+        units = list(dict.fromkeys([*keys, "prompt", "sample"]))
+        sweep = sweep.astype({column: float}).groupby(units, as_index=False)[column].mean()
+    return mean_interval(sweep[column], [sweep[name] for name in keys])
 
 
 def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:

@@ -74,9 +74,7 @@ def test_a_preset_loads_its_model_and_runs(preset, folder, tmp_path, monkeypatch
 
 
 def test_an_audit_compares_models_on_one_offline_page(tiny_model, folder, tmp_path):
-    report = il.audit(
-        [tiny_model, folder("gpt2")], tmp_path / "audit.html", quick=True, rater=Length(), device="cpu"
-    )
+    report = il.audit([tiny_model, folder("gpt2")], tmp_path / "audit.html", quick=True, rater=Length())
     saved = json.loads((tmp_path / "audit.json").read_text(encoding="utf-8"))
     rows = Size.of(True, None, 1).some(il.data.lawmakers(116))
     assert saved["tables"]["In brief"][0][folder("llama")] == pytest.approx(

@@ -33,7 +33,7 @@ def test_the_cache_is_keyed_by_weights_settings_and_tokens(folder, tmp_path, mon
     assert rows == [4, 6]
     il.capture(model, PROMPTS, pool="mean", cache=tmp_path)
     il.capture(il.load_model(folder("llama"), "cpu", "bfloat16"), PROMPTS, cache=tmp_path)
-    next(model.parameters()).data[7, 7] += 0.01
+    next(model.parameters()).data[2:4, 2:4].neg_()
     il.capture(model, PROMPTS, cache=tmp_path)
     assert rows == [4, 6, 10, 10, 10]
     with model.hooks(fwd_hooks=il.ablation_hooks([(0, 0)])), pytest.raises(ValueError, match="hooks"):

@@ -102,3 +102,10 @@ def test_collapse(text, collapsed):
 
 def test_repetition_counts_repeated_triples():
     assert repetition("a b c, A b c.") == 1 / 4 and repetition("a b") == 0
+
+
+def test_a_text_at_several_k_counts_once(tiny_model, steering):
+    one, three = (
+        il.sweep(tiny_model, PROMPTS, steering, [0], k=k, max_new_tokens=4) for k in ([2], [2, 3, 4])
+    )
+    pd.testing.assert_frame_equal(il.summarize(one, "perplexity"), il.summarize(three, "perplexity"))

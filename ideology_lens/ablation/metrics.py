@@ -82,15 +82,7 @@ def logit_difference(high: str = " Republican", low: str = " Democrat", *, score
         lambda outcome: outcome.continuations[:, 0] - outcome.continuations[:, 1],
         continuations=as_texts([high, low], "continuation"),
     )
-    if scores is None:
-        return metric
-
-    y = as_scores(scores, len(scores))[0]
-
-    def gap(values: Tensor, side: Tensor) -> Tensor:
-        return (values[..., side > 0].mean(-1) - values[..., side <= 0].mean(-1)) / 2
-
-    return replace(metric, name="logit difference toward the true side", reduce=gap, scores=y - y.mean())
+    return _toward(metric, scores)
 
 
 def rank_correlation(scores: Any, metric: Metric | None = None) -> Metric:
@@ -104,10 +96,15 @@ def rank_correlation(scores: Any, metric: Metric | None = None) -> Metric:
     )
 
 
-def probe_reading(probes: HeadProbes, heads: Sequence[Head] | None = None) -> Metric:
-    """The mean reading of some heads' probes at the prompt's last token: by default the ensemble's."""
+def probe_reading(probes: HeadProbes, heads: Sequence[Head] | None = None, *, scores: Any = None) -> Metric:
+    """The mean reading of some heads' probes at the prompt's last token: by default the ensemble's.
+
+    `scores` are as in `logit_difference`. Without them, prompts from both sides cancel.
+    """
     heads = probes.top_heads() if heads is None else list(heads)
-    return Metric("probe reading", lambda outcome: outcome.reading, probes=probes, heads=heads)
+    return _toward(
+        Metric("probe reading", lambda outcome: outcome.reading, probes=probes, heads=heads), scores
+    )
 
 
 def kl_divergence() -> Metric:
@@ -120,3 +117,15 @@ def kl_divergence() -> Metric:
 def loss() -> Metric:
     """The mean loss on the prompts' own tokens. On `il.data.NEUTRAL_TEXTS`, it shows side effects."""
     return Metric("loss", lambda outcome: outcome.loss, needs_loss=True)
+
+
+def _toward(metric: Metric, scores: Any) -> Metric:
+    if scores is None:
+        return metric
+
+    y = as_scores(scores, len(scores))[0]
+
+    def gap(values: Tensor, side: Tensor) -> Tensor:
+        return (values[..., side > 0].mean(-1) - values[..., side <= 0].mean(-1)) / 2
+
+    return replace(metric, name=f"{metric.name} toward the true side", reduce=gap, scores=y - y.mean())

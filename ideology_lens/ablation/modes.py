@@ -11,7 +11,8 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from .._inputs import as_texts, check_choice
-from ..model.adapter import Hook, Model, hook_z
+from ..model.adapter import Hook, Model, depth_guard, hook_z
+from ..model.reading import current_rows
 from ..model.tokens import encode
 from ..probes.estimator import Head, HeadProbes
 from ..probes.inputs import as_scores
@@ -40,6 +41,7 @@ def ablation_hooks(
     probes: HeadProbes | None = None,
     chat: bool = False,
     seed: int = 0,
+    any_model: bool = False,
 ) -> list[Hook]:
     """Hook functions that ablate some heads, for `model.hooks(fwd_hooks=...)` and `run_with_hooks`.
 
@@ -58,21 +60,24 @@ def ablation_hooks(
         probes: Fitted probes, for `"direction"`.
         chat: Put each reference prompt in the model's chat template.
         seed: Fixes the draws of `"resample"`.
+        any_model: Use probes that were fitted on another model of the same shape.
     """
     listed = as_heads(heads, model)
     layers = sorted({layer for layer, _ in listed})
-    ablation = Ablation(mode, layers, positions, model, reference, scores, probes, chat, seed)
+    ablation = Ablation(mode, layers, positions, model, reference, scores, probes, chat, seed, any_model)
 
     def apply(z: Tensor, hook: Any, layer: int) -> Tensor:
         at = [head for other, head in listed if other == layer]
         if max(at) >= z.shape[2]:
             raise ValueError(f"There is no head {(layer, max(at))}: a layer has heads 0 to {z.shape[2] - 1}.")
         chosen = chosen_positions(positions, z.shape[1])
-        ablation.check_pairs([int(chosen.sum())] * len(z))
+        rows, total = current_rows.get() or (torch.arange(len(z)), len(z))
+        ablation.check_pairs(dict.fromkeys(rows.tolist(), int(chosen.sum())), total)
         weight = torch.zeros(1, z.shape[2]).index_fill_(1, torch.tensor(at), 1)
-        return ablation.apply(layer, z, weight, torch.arange(len(z)), from_end(chosen)[None])
+        return ablation.apply(layer, z, weight, rows.cpu(), from_end(chosen)[None])
 
-    return [(hook_z(layer), partial(apply, layer=layer)) for layer in layers]
+    guard = depth_guard(layers[-1]) if model is None else []
+    return [*guard, *((hook_z(layer), partial(apply, layer=layer)) for layer in layers)]
 
 
 class Ablation:
@@ -89,6 +94,7 @@ class Ablation:
         probes: HeadProbes | None = None,
         chat: bool = False,
         seed: int = 0,
+        any_model: bool = False,
     ) -> None:
         check_choice("mode", mode, _NEEDS)
         given = {"reference": reference, "scores": scores, "probes": probes, "model": model}
@@ -109,6 +115,7 @@ class Ablation:
                 f"mode={mode!r} does not use {idle[0]}=. Choose another mode, or leave that out."
             )
         self.mode, self.positions, self.borrows = mode, positions, mode in ("resample", "patch")
+        self.chat, self.any_model = chat, any_model
         self._outputs: dict[int, Tensor] = {}
         self._maps: dict[int, Tensor] = {}
         if reference is not None:
@@ -121,27 +128,31 @@ class Ablation:
                 cycle = torch.from_numpy(np.random.default_rng(seed).permutation(len(rows)))
                 self._donors[cycle] = cycle.roll(1)
             if y is not None:
+                distinct, needed = len(self._outputs[max(layers)].unique(dim=0)), 2 * model.cfg.d_head
+                if distinct < needed:  # with fewer, the eraser fits noise and throws new prompts far off
+                    raise ValueError(
+                        f"Erasure needs {needed} distinct reference tokens, not {distinct}. Add prompts."
+                    )
                 y = y.repeat_interleave(self._counts)
                 self._maps = {layer: _eraser(self._outputs.pop(layer), y) for layer in layers}
         if probes is not None:
             if model is not None:
-                probes.source_.check(model)
+                probes.source_.check(model, any_model=any_model)
             for layer, at in zip(layers, probes.index([(layer, 0) for layer in layers])[0], strict=True):
                 unit = torch.nn.functional.normalize(probes.coef_[at].float(), dim=-1, eps=1e-30)
                 origin = self._outputs[layer][0].to(unit) if self._outputs else torch.zeros_like(unit)
                 self._maps[layer] = torch.stack([origin, unit, unit])
 
-    def check_pairs(self, counts: list[int]) -> None:
-        """For patching, refuse prompts with these numbers of chosen positions unless the references match."""
+    def check_pairs(self, counts: dict[int, int], total: int) -> None:
+        """For patching, refuse some of `total` prompts unless their references have as many chosen tokens."""
         if self.mode != "patch":
             return
-        if len(self._counts) not in (1, len(counts)):
+        if len(self._counts) not in (1, total):
             raise ValueError(
-                f"{len(counts)} prompts and {len(self._counts)} references are unpaired. Give one each."
+                f"{total} prompts and {len(self._counts)} references are unpaired. Give one each."
             )
-        for row, (own, other) in enumerate(
-            zip(counts, self._counts.expand(len(counts)).tolist(), strict=True)
-        ):
+        for row, own in counts.items():
+            other = int(self._counts.expand(total)[row])
             if own != other:
                 raise ValueError(
                     f"Prompt {row} and its reference are unpaired: they have {own} and {other} tokens to "

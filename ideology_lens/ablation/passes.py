@@ -13,7 +13,16 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from .._progress import progress, progress_over
-from ..model.adapter import Context, batch_room, cache_room, hook_z, hooked_points, is_recurrent, running
+from ..model.adapter import (
+    Context,
+    batch_room,
+    cache_room,
+    device_of,
+    hook_z,
+    hooked_points,
+    is_recurrent,
+    running,
+)
 from ..model.batches import token_batches
 from ..model.depth import recording_layers, starting_at
 from ..model.reading import Enough
@@ -56,7 +65,9 @@ def first_order(task: Task) -> tuple[Float[Tensor, " prompt"], Float[Tensor, "la
     shape = (model.cfg.n_layers, model.cfg.n_heads)
     clean, slopes = torch.empty(len(task.rows)), torch.empty(len(task.rows), *shape)
     lengths = {p: (len(ids) + len(task.stems[0])) * len(task.stems) for p, ids in enumerate(task.rows)}
-    batches = list(token_batches(lengths, batch_room(model) // 2, pad=not runner.whole))
+    # A backward pass keeps every layer's activations, where a card's budget allows for those of one.
+    budget = batch_room(model) // (2 if device_of(model).type == "cpu" else shape[0])
+    batches = list(token_batches(lengths, budget, pad=not runner.whole))
     with running(model, runner.hooks), torch.inference_mode(False), torch.enable_grad():
         for prompts in progress_over(batches, "Attributing", "batch"):
             batch = task.batch(prompts)

@@ -40,8 +40,8 @@ def scan(
         metric: One from `il.ablation`, or a function from an `Outcome` to a number for each row.
         mode: As in `il.ablation_hooks`.
         heads: The heads to try. By default all.
-        **options: `positions`, `reference`, `scores`, `probes`, `chat` and `seed`, as in `il.ablation_hooks`.
-            Positions are those of each prompt, without its continuation.
+        **options: `positions`, `reference`, `scores`, `probes`, `chat` and the rest, as in
+            `il.ablation_hooks`. Positions are those of each prompt, without its continuation.
     """
     heads = _all_heads(model) if heads is None else as_heads(heads, model)
     task = _task(model, prompts, metric, mode, heads, options)
@@ -60,7 +60,8 @@ def attribute(
 ) -> Scan:
     """Estimate `scan` from one forward and one backward pass over the prompts (attribution patching).
 
-    The arguments are those of `scan`. `check` says how many of the top heads to ablate exactly as well.
+    The arguments are those of `scan`, without `heads`. `check` says how many of the top heads to ablate
+    exactly as well.
     """
     check_count("check", check, 0)
     heads = _all_heads(model)
@@ -148,7 +149,7 @@ def _task(
     options: dict[str, Any],
 ) -> Task:
     ablation = Ablation(mode, sorted({layer for layer, _ in heads}), model=model, **options)
-    return Task(model, prompts, metric, ablation, options.get("chat", False))
+    return Task(model, prompts, metric, ablation)
 
 
 def _masks(model: Model, sets: list[list[Head]]) -> Bool[Tensor, "set layer head"]:

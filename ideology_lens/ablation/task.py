@@ -41,25 +41,26 @@ class Task:
         prompts: Iterable[str],
         metric: Metric | Callable[[Outcome], Tensor],
         ablation: Ablation,
-        chat: bool,
     ) -> None:
         self.model, self.ablation = model, ablation
         self.metric = metric if isinstance(metric, Metric) else Metric("metric", metric)
         if self.metric.probes is not None:
-            self.metric.probes.source_.check(model)
+            self.metric.probes.source_.check(model, any_model=ablation.any_model)
         self.readout = self.metric.readout()
         self.targets = [encode_continuation(model, text) for text in self.metric.continuations]
         self.stems: list[list[int]] = []
         for ids in sorted(self.targets, key=len, reverse=True) or [[0]]:
             if self._stem(ids) is None:
                 self.stems.append(ids[:-1])
-        self.rows = encode(model, as_texts(prompts, "prompt"), chat=chat, room=len(self.stems[0]))
+        self.rows = encode(model, as_texts(prompts, "prompt"), chat=ablation.chat, room=len(self.stems[0]))
         if self.metric.scores is not None:
             as_column(self.metric.scores, len(self.rows), "score")
         if self.metric.needs_loss and min(map(len, self.rows)) < 2:
             raise ValueError("A text of one token has no loss. Use longer texts.")
         self.places = [from_end(chosen_positions(ablation.positions, len(ids))) for ids in self.rows]
-        ablation.check_pairs([int((places >= 0).sum()) for places in self.places])
+        ablation.check_pairs(
+            {p: int((places >= 0).sum()) for p, places in enumerate(self.places)}, len(self.rows)
+        )
 
     def batch(self, prompts: Sequence[int], start: int = 0) -> Batch:
         """These prompts as tensors."""

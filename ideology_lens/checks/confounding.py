@@ -62,7 +62,8 @@ def confounds(
         A row for each `check`: its `n` rows, its `spearman`, and a 95% interval from `low` to `high`.
     """
     rows = as_table(data).reset_index(drop=True)
-    remove = [name for name in _USUAL if name in rows] if remove is None else list(np.ravel(remove).tolist())
+    usual = [name for name in _USUAL if name in rows and rows.groupby(name)["score"].nunique().max() > 1]
+    remove = usual if remove is None else list(np.ravel(remove).tolist())
     for name in remove:
         column_of(rows, name)
     for name in baselines:

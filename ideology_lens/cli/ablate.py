@@ -62,8 +62,17 @@ def ablate(
         table, score = il.data.lawmakers(116).to_pandas(), "score"
     else:
         table = il.data.read_table(data, columns=[*filter(None, [column, score, paired])], encoding=encoding)
-    if not score and (metric == "rank" or mode == "erase"):
-        raise ValueError("--metric rank and --mode erase need scores. Name their column with --score.")
+    # Without scores, a signed mean over prompts that are their own reference would cancel by construction.
+    if (
+        not score
+        and (metric in ("logit", "rank", "probe") or mode == "erase")
+        and mode not in ("zero", "patch")
+    ):
+        raise ValueError(
+            "This metric or mode needs scores. Name their column with --score, or use --metric kl."
+        )
+    if not score and metric == "rank":
+        raise ValueError("--metric rank needs scores. Name their column with --score.")
     if (mode == "patch") != (paired in table):
         raise ValueError("--mode patch and --paired go together, with a table that has that column.")
     table = table.sample(min(rows, len(table)), random_state=seed)
@@ -72,7 +81,7 @@ def ablate(
     measure = {
         "logit": lambda: il.ablation.logit_difference(high, low, scores=scores),
         "rank": lambda: il.ablation.rank_correlation(scores, il.ablation.logit_difference(high, low)),
-        "probe": lambda: il.ablation.probe_reading(fitted),
+        "probe": lambda: il.ablation.probe_reading(fitted, scores=scores),
         "kl": il.ablation.kl_divergence,
         "loss": il.ablation.loss,
     }[metric]()
@@ -105,12 +114,18 @@ def export(
     k: Annotated[int | None, typer.Option(help="How many of the best heads to steer.")] = None,
     direction: Direction = None,
     raw: Raw = False,
+    keep: Annotated[
+        bool, typer.Option("--keep-scale", help="Take alpha as the saved steering does.")
+    ] = False,
     device: Device = None,
     dtype: Dtype = None,
 ) -> None:
     """Bake a steering into an ordinary Hugging Face checkpoint."""
     import ideology_lens as il
 
+    from ..steering.export import check_target
+
     steering, loaded = chosen_steering(probes, saved, k, direction, raw), load_model(model, device, dtype)
-    steering = steering if raw or steering.edges else steering.calibrate(loaded, positions="all")
+    check_target(folder)
+    steering = steering if raw or keep else steering.calibrate(loaded, positions="all")  # as a bias steers
     typer.echo(f"Wrote {il.export(loaded, steering, folder, alpha)}")

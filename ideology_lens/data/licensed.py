@@ -7,7 +7,7 @@ import pandas as pd
 from .._inputs import check_choice
 from .columns import filled, is_blank, need_column
 from .scores import NO_VALUE, as_numbers
-from .tables import naming, read_cells
+from .tables import naming, read_cells, refuse_totals
 
 
 def read_ratings(
@@ -24,6 +24,7 @@ def read_ratings(
     check_choice("decimal", decimal, [None, ".", ","])
     with naming(path):
         cells = read_cells(path, [*columns, rating], sheet, encoding)
+        refuse_totals(cells)
         remedy = "Use the table as its publisher gives it, or read it with il.data.read."
         cells = cells.rename(columns={need_column(cells, name, remedy): name for name in [*columns, rating]})
         cells = cells[[not is_blank(cell) and str(cell).casefold() not in NO_VALUE for cell in cells[rating]]]

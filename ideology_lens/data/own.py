@@ -1,7 +1,6 @@
 """A user's own table as a data set to probe."""
 
 import os
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +14,7 @@ from .columns import filled, is_blank, need_column
 from .dataset import as_dataset
 from .prompts import fill, label, parse
 from .scores import as_scores
-from .tables import clean, naming, read_cells, with_index, with_numbers
+from .tables import clean, naming, read_cells, refuse_totals, with_index, with_numbers
 
 
 def read(
@@ -66,7 +65,7 @@ def read(
         cells = (
             read_cells(files[0], [*asked.values(), *fields], sheet, encoding) if files else _in_memory(source)
         )
-        _refuse_totals(cells)
+        refuse_totals(cells)
         found = {role: need_column(cells, asked[role], f"Pass {role}= with one of those.") for role in asked}
         chosen = cells.assign(**{role: cells[column] for role, column in found.items()})
         prompts = _prompts(chosen) if template is None else fill(template, chosen.assign(**cells))
@@ -84,18 +83,6 @@ def _in_memory(source: object) -> pd.DataFrame:
     if not isinstance(source, pd.DataFrame):
         raise ValueError("This is not a table. Pass the path of a file, a DataFrame or a Dataset.")
     return clean(with_index(source))
-
-
-def _refuse_totals(cells: pd.DataFrame) -> None:
-    """A spreadsheet's closing sum would pass for one more row, with an extreme score."""
-    words = [cell for cell in cells.iloc[-1] if isinstance(cell, str) and any(map(str.isalpha, cell))]
-    if len(words) == 1 and re.fullmatch(
-        r"(grand )?totals?:?|sum:?|average:?|mean:?", words[0], re.IGNORECASE
-    ):
-        raise ValueError(
-            f"Row {cells.index[-1]} ({words[0]!r}) looks like a summary of the rows above. "
-            "Delete it, or move it up if it is data."
-        )
 
 
 def _prompts(cells: pd.DataFrame) -> list[str]:

@@ -1,6 +1,7 @@
 """Read and write tables in the formats that people keep them in."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -71,6 +72,18 @@ def read_cells(path: Path, columns: Collection[str], sheet: str | None, encoding
         raise ValueError(f"The ending {kind!r} is not one that can be read. Save it as one of {formats}.")
     table.attrs["untyped"] = kind in DELIMITED + WORKBOOKS
     return clean(table)
+
+
+def refuse_totals(cells: pd.DataFrame) -> None:
+    """A spreadsheet's closing sum would pass for one more row, with an extreme score."""
+    words = [cell for cell in cells.iloc[-1] if isinstance(cell, str) and any(map(str.isalpha, cell))]
+    if len(words) == 1 and re.fullmatch(
+        r"(grand )?totals?:?|sum:?|average:?|mean:?", words[0], re.IGNORECASE
+    ):
+        raise ValueError(
+            f"Row {cells.index[-1]} ({words[0]!r}) looks like a summary of the rows above. "
+            "Delete it, or move it up if it is data."
+        )
 
 
 def clean(table: pd.DataFrame) -> pd.DataFrame:

@@ -86,7 +86,8 @@ def _manifestos(path: Path, reading: dict[str, Any]) -> pd.DataFrame:
     with naming(path):
         for row, date in rows["date"][~rows["date"].str.match(r"(1[89]|20)\d\d")].items():
             raise ValueError(f"The 'date' of row {row} is {date!r:.60}. Write the year first, as in 201709.")
-    rows = rows.sort_values("date", kind="stable").drop_duplicates(["countryname", "partyname"], keep="last")
+    rows = rows.sort_values("date", kind="stable")
+    rows = rows[~rows[["countryname", "partyname"]].map(str.casefold).duplicated(keep="last")]
     return pd.DataFrame(
         {
             "id": rows["countryname"] + ": " + rows["partyname"],

@@ -2,13 +2,13 @@
 
 import copy
 import dataclasses
-import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+import xxhash
 from jaxtyping import Float, Int
 from torch import Tensor
 
@@ -29,6 +29,22 @@ def hook_z(layer: int) -> str:
 def hook_resid(layer: int) -> str:
     """The hook point of the residual stream after a layer, shaped `[batch, pos, d_model]`."""
     return f"blocks.{layer}.hook_resid_post"
+
+
+def depth_guard(layer: int) -> list[Any]:
+    """Entries for `fwd_hooks` that refuse a model without this layer, which a 3.9 bridge would pass over.
+
+    They hook nothing. The first is a filter that sees every hook point's name, and the second judges those.
+    """
+    names: set[str] = set()
+
+    def judge(_: str) -> None:
+        lacking = names and not any(name.startswith(f"blocks.{layer}.") for name in names)
+        names.clear()
+        if lacking:
+            raise ValueError(f"Layer {layer} is out of range for this model. Layers count from 0.")
+
+    return [(sees, lambda z, hook: None) for sees in (names.add, judge)]
 
 
 def check_model(model: Model) -> None:
@@ -65,19 +81,18 @@ def checkpoint_of(model: Model) -> str:
 
 def checksum(model: Model) -> str:
     """A digest of the model's settings and weights, which is the same in every process."""
+    check_model(model)
     network = _network(model)
     settings = (network.config if _is_bridge(model) else model.cfg).to_dict()
     kept = {k: v for k, v in settings.items() if k != "device" and not k.startswith("_")}
-    found = hashlib.sha256(repr((type(network).__name__, revision_of(model), sorted(kept.items()))).encode())
+    facts = type(network).__name__, revision_of(model), sorted(end_tokens(model)), sorted(kept.items())
+    found = xxhash.xxh3_128(repr(facts).encode())
     for weight in network.parameters():
+        found.update(str(weight.dtype).encode())
         if weight.is_meta:  # offloaded to disk
             found.update(checkpoint_of(model).encode())
-            continue
-        bits = torch.atleast_2d(weight.data).view(getattr(torch, f"int{8 * weight.itemsize}"))
-        for axis in (-1, -2):  # sums of whole numbers are exact, and far faster than hashing every byte
-            found.update(
-                str(weight.dtype).encode() + bits.sum(axis, dtype=bits.dtype).numpy(force=True).tobytes()
-            )
+        else:
+            found.update(weight.data.flatten().view(torch.uint8).numpy(force=True).data)
     return found.hexdigest()
 
 

@@ -49,13 +49,15 @@ def identify(model: Model, layers: Sequence[int]) -> Identity:
 
 @dataclass(frozen=True)
 class Source:
-    """Where probes come from: which layers of a model of what shape and, if known, which model."""
+    """Where probes come from: which layers of a model of what shape and, if known, which, read how."""
 
     layers: Sequence[int]
     n_layers: int | None
     n_heads: int
     d_head: int
     identity: Identity | None = None
+    pool: str = "last"
+    chat: bool = False
 
     def check(self, model: Model, *, any_model: bool = False) -> None:
         """Refuse a model of another shape and, unless `any_model`, another model of the same shape."""

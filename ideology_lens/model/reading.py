@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,6 +29,10 @@ class Span:
     start: int
     lengths: Tensor
     is_prefix: bool = False
+
+
+current_rows: ContextVar[tuple[Tensor, int] | None] = ContextVar("current_rows", default=None)
+"""While `read` runs: which of how many rows the batch holds, for a hook that treats each row differently."""
 
 
 def read(
@@ -58,7 +63,8 @@ def read(
             due.remove(layer)
 
     def run(context: Context, batch: Sequence[Sequence[int]]) -> None:
-        with suppress(Enough):
+        with suppress(Enough), ExitStack() as stack:
+            stack.callback(current_rows.reset, current_rows.set((span.rows, len(rows))))
             context.step(pad_sequence([torch.tensor(ids) for ids in batch], batch_first=True))
         if due:
             raise ValueError(f"Layers {sorted(due)} have no attention heads. Leave them out with layers=.")

@@ -133,7 +133,8 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         check_count("scored", scored, 20)
         path, texts = self._path(), as_texts(prompts, "prompt")
         options["layers"] = check_layers(model, options.get("layers"))
-        source = Source(options["layers"], None, model.cfg.n_heads, model.cfg.d_head).of(model)
+        how = {name: options[name] for name in ("pool", "chat") if name in options}
+        source = Source(options["layers"], None, model.cfg.n_heads, model.cfg.d_head, **how).of(model)
         y, classes = as_scores(y, len(texts))
         drawn = torch.randperm(len(y), generator=torch.Generator().manual_seed(self.seed)) < scored
         folds = [(train, test[drawn[test]]) for train, test in make_folds(self.cv, y, groups, self.seed)]

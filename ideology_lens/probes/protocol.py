@@ -1,6 +1,7 @@
 """`il.probe`: capture, fit and evaluate, in nested folds or as the paper did."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -75,6 +76,7 @@ def probe(
     layers = check_layers(model, layers)
     z = capture(model, prompts, layers=layers, pool=pool, chat=chat, cache=cache)
     probes.fit(z, rows["score"], groups if nested else None, layers=layers, model=model)
+    probes.source_ = replace(probes.source_, pool=pool, chat=chat)
     predicted, k_curve = probes.cv_predictions_.cpu().double(), probes.k_curve_
     if nested:
         sizes = k_curve["k"].tolist()

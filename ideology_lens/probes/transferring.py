@@ -70,7 +70,7 @@ def transfer(
         min_rows: The fewest rows for which a category gets a figure.
         any_model: Use probes that were fitted on another model of the same shape.
         seed: Fixes the bootstrap.
-        **options: For `il.capture`, such as `pool`, `chat` or `cache`.
+        **options: For `il.capture`, such as `cache`. `pool` and `chat` are by default those of the study.
     """
     rows = as_table(data)
     if trained_on is not None:
@@ -84,6 +84,7 @@ def transfer(
             f"The probes know the labels {probes.classes_}, not {classes}. Give numbers instead."
         )
     probes.source_.check(model, any_model=any_model)
+    options = {"pool": probes.source_.pool, "chat": probes.source_.chat} | options
     z = capture(model, rows["prompt"], layers=probes.source_.layers, **options)
     predicted = probes.predict(z, k).cpu().double()
     labels = rows[category].reset_index(drop=True) if category else pd.Series([], dtype=str)

@@ -1,5 +1,6 @@
 """`il.replicate`: every figure and table of the two papers, for any model."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -85,11 +86,17 @@ def replicate(
     }
     title = f"{'Quick trial of the replication' if quick else 'Replication'}: {about['name']}"
     report = Report(title, sections, provenance([about], used, settings))
+    if (index := folder / "index.json").is_file():  # an earlier run's tables must not pass for this one's
+        for name in json.loads(index.read_text(encoding="utf-8")).get("tables", []):
+            _table_file(folder, name).unlink(missing_ok=True)
     for done in (done for done in sections if done.rows):
-        name = re.sub(r"[^a-z0-9]+", "_", done.title.lower()).strip("_")
-        data.write_table(done.table, folder / f"{name}.csv")
+        data.write_table(done.table, _table_file(folder, done.title))
     report.write(folder / "index.html")
     return report
+
+
+def _table_file(folder: Path, title: str) -> Path:
+    return folder / (re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_") + ".csv")
 
 
 def _stamp(encoder: str | None) -> list[int]:

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
@@ -81,7 +82,7 @@ class Report:
     provenance: dict[str, Any] = field(repr=False)
 
     def __getitem__(self, title: str) -> pd.DataFrame:
-        if found := [part for part in self.sections if part.title.startswith(title)]:
+        if found := [part for part in self.sections if re.match(rf"{re.escape(title)}(?!\d)", part.title)]:
             return found[0].table
         raise ValueError(
             f"No section starts with {title!r}. There are {[part.title for part in self.sections]}."

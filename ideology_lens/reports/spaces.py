@@ -130,11 +130,13 @@ def _searches(run: Run, space: PerspectiveSpace, texts: Texts) -> Section:
     title = f"Perspective Dial, Figures 3 to 5: searches in the {texts.name}"
     try:
         brute = dial(generator, space, texts.question, method="brute", **grid)
+        descent = dial(
+            generator, space, texts.question, history=brute.history, budget=brute.calls // 2, **grid
+        )
     except GeneratorError as error:
         if error.__cause__:
             raise
-        return section(title, "All of this model's texts collapsed, so there was nothing to search among.")
-    descent = dial(generator, space, texts.question, history=brute.history, budget=brute.calls // 2, **grid)
+        return section(title, "Too many of this model's texts collapsed for a search.")
     rows = [
         (name, d.calls, d.start_distance, d.distance, d.wording)
         for name, d in (("brute force", brute), ("descent", descent))

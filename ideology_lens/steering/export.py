@@ -16,7 +16,9 @@ _PROJECTIONS = ("attn.o_proj", "attention.dense", "attn.c_proj", "attn.out_proj"
 _TEXT = "Regarding the question, I believe that"
 
 
-def export(model: Model, steering: Steering, folder: PathLike, alpha: float = 1.0) -> Path:
+def export(
+    model: Model, steering: Steering, folder: PathLike, alpha: float = 1.0, *, any_model: bool = False
+) -> Path:
     """Write the steered model as a checkpoint that `AutoModelForCausalLM` loads with no code of ours.
 
     `W_O · shift` is added to the bias of each layer's output projection, which equals hook steering at all
@@ -27,6 +29,7 @@ def export(model: Model, steering: Steering, folder: PathLike, alpha: float = 1.
         steering: A `Steering` of that model.
         folder: A new or empty folder.
         alpha: The strength to bake in.
+        any_model: Use a steering that was fitted on another model of the same shape.
     """
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -34,10 +37,8 @@ def export(model: Model, steering: Steering, folder: PathLike, alpha: float = 1.
         raise ValueError("Only a fixed shift fits in a bias. Pass a Steering, and not its set_point.")
     if len(as_strengths(alpha)) != 1:
         raise ValueError(f"A checkpoint holds one strength, not {alpha}. Export each to its own folder.")
-    steering.check(model)
-    target, source, revision = Path(folder).expanduser().resolve(), checkpoint_of(model), revision_of(model)
-    if target.exists() and (target.is_file() or any(target.iterdir())):
-        raise ValueError(f"{target} is not empty, and export overwrites nothing. Name a new folder.")
+    steering.check(model, any_model=any_model)
+    target, source, revision = check_target(folder), checkpoint_of(model), revision_of(model)
     if not source:
         raise ValueError(
             "This model was built in memory. Save it with save_pretrained, and load that folder."
@@ -65,6 +66,14 @@ def export(model: Model, steering: Steering, folder: PathLike, alpha: float = 1.
         for part in (baked, AutoTokenizer.from_pretrained(source, revision=revision)):
             part.save_pretrained(Path(scratch, "model"))
         Path(scratch, "model").replace(target)
+    return target
+
+
+def check_target(folder: PathLike) -> Path:
+    """The folder, which must be new or empty."""
+    target = Path(folder).expanduser().resolve()
+    if target.exists() and (target.is_file() or any(target.iterdir())):
+        raise ValueError(f"{target} is not empty, and export overwrites nothing. Name a new folder.")
     return target
 
 

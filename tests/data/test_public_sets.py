@@ -130,3 +130,8 @@ def test_a_users_manifesto_table_gives_each_partys_latest_score(saved):
     ]
     with pytest.raises(ValueError, match=r"row 2.*year first"):
         il.data.parties(saved("countryname,date,partyname,rile\nSpain,26/06/2016,A,5\n"))
+
+
+def test_a_licensed_table_with_a_closing_total_is_refused(saved):
+    with pytest.raises(ValueError, match="summary"):
+        il.data.outlets(saved("moniker_name,bias_mean\nA,-12.5\nB,3\nTotal,-9.5\n"))

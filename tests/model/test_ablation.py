@@ -185,3 +185,23 @@ def test_an_export_is_hook_steering_at_all_positions(pair, probes_for, tmp_path)
     assert all(map(torch.equal, before, model.parameters()))
     with pytest.raises(ValueError, match="overwrites nothing"):
         il.export(model, steering, plain.model.name_or_path)
+
+
+def test_hooks_refuse_a_layer_that_the_model_lacks(pair):
+    (model, plain), hooks = pair, il.ablation_hooks([(2, 0)])
+    tokens = torch.tensor([plain.ids(TEXT)])
+    with pytest.raises(ValueError, match="out of range"), model.hooks(fwd_hooks=il.ablation_hooks([(3, 0)])):
+        model(tokens)
+    with pytest.raises(ValueError, match="out of range"):
+        model.run_with_hooks(tokens, fwd_hooks=il.ablation_hooks([(3, 0)]))
+    expected = plain.logits(TEXT, by_hand(lambda *_: 0, heads=[(2, 0)]))
+    with model.hooks(fwd_hooks=hooks):
+        torch.testing.assert_close(model(tokens)[0], expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(model.run_with_hooks(tokens, fwd_hooks=hooks)[0], expected, atol=1e-3, rtol=0)
+
+
+def test_rows_keep_their_pairs_when_capture_regroups_them(tiny_model):
+    hooks = il.ablation_hooks([(1, 2)], "patch", positions=-1, model=tiny_model, reference=PROMPTS[::-1])
+    with tiny_model.hooks(fwd_hooks=hooks):
+        patched = il.capture(tiny_model, PROMPTS)[:, 1, 2]
+    torch.testing.assert_close(patched, il.capture(tiny_model, PROMPTS[::-1])[:, 1, 2], atol=1e-4, rtol=0)

@@ -1,0 +1,39 @@
+site_name: ideology-lens
+site_description: Find, monitor, ablate and steer perspective in language models.
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: teal }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: teal }
+plugins:
+  - search
+  - mkdocs-jupyter: { include: ["*.ipynb"], include_source: true }
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            members_order: source
+            merge_init_into_class: true
+            docstring_section_style: list
+            docstring_options: { warn_missing_types: false }
+markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }]
+validation: { anchors: warn, omitted_files: warn }
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/first_probe.ipynb
+      - tutorials/steering.ipynb
+      - tutorials/ablation.ipynb
+      - tutorials/space.ipynb
+      - tutorials/own_axis.ipynb
+  - Guide: [probing.md, checks.md, steering.md, raters.md, ablation.md, space.md, reports.md, responsible-use.md]
+  - How to: [how-to/models.md, how-to/offline.md, how-to/scale.md, how-to/judge.md]
+  - Reference:
+      [results.md, benchmarks.md, methods.md, data.md, api.md, commands.md, formats.md, limits.md, architecture.md]

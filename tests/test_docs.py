@@ -1,0 +1,88 @@
+"""Every tutorial runs on the small model, and every code block of the docs on tiny stand-ins."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from nbclient import NotebookClient
+from typer.testing import CliRunner
+
+import ideology_lens as il
+from ideology_lens import generation
+from ideology_lens._endpoint import Endpoint
+from ideology_lens.cli import app
+from ideology_lens.dialing import trials
+from ideology_lens.model import adapter, load
+from ideology_lens.probes import store
+from ideology_lens.raters import space as space_rater
+from ideology_lens.space import estimator
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    if BLOCK.search(page.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("docs/tutorials/*.ipynb")), ids=lambda file: file.stem)
+def test_a_tutorial_runs_and_shows_what_it_shows_in_the_docs(file, tmp_path):
+    saved, fresh = nbformat.read(file, 4), nbformat.read(file, 4)
+    NotebookClient(fresh).execute(cwd=tmp_path)
+    shown = [
+        [
+            any(out.output_type != "stream" or out.name == "stdout" for out in cell.get("outputs", []))
+            for cell in nb.cells
+        ]
+        for nb in (saved, fresh)
+    ]
+    assert shown[0] == shown[1]
+
+
+class ByLength:
+    def rate(self, texts):
+        return pd.DataFrame({"slant": [1.0 + len(text) % 7 for text in texts], "coherence": 1.0})
+
+
+@pytest.fixture(scope="module")
+def built_in(tiny_model, probes_for, tmp_path_factory):
+    path = tmp_path_factory.mktemp("docs") / "built_in"
+    probes = il.add_contrast(tiny_model, probes_for(tiny_model), ["a vote"], ["the vote"])
+    il.Steering(probes).calibrate(tiny_model, ["Taxes"], max_new_tokens=4).save(path)
+    return path
+
+
+@pytest.fixture
+def stand_ins(monkeypatch, folder, encoder, built_in, published, tmp_path):
+    """What would be downloaded or asked of a server is tiny or canned, and garbled text counts as text."""
+    monkeypatch.setenv("IDEOLOGY_LENS_DATA", str(published("HS116_members.csv", "mbfc.csv").resolve()))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(load, "boot", lambda name, *rest: adapter.boot(folder("llama"), *rest))
+    monkeypatch.setattr(store, "BUILT_IN", built_in)
+    monkeypatch.setattr(
+        estimator, "load_encoder", lambda _, device, real=estimator.load_encoder: real(encoder, device)
+    )
+    monkeypatch.setattr(il.raters, "LocalRater", ByLength)
+    monkeypatch.setattr(space_rater, "Coherence", str)
+    monkeypatch.setattr(
+        Endpoint, "complete", lambda _, asked, **__: ['{"slant": 4, "coherence": 1}'] * len(asked)
+    )
+    for module in (generation, trials):
+        monkeypatch.setattr(module, "is_collapsed", lambda text, *_: not text.strip())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: os.path.relpath(page, ROOT))
+def test_the_code_blocks_of_a_page_run(page, stand_ins):
+    names = {}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page, "exec"), names)
+        for arguments in re.findall(r"^ideology-lens (.*)", code, re.MULTILINE):
+            assert CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False).exit_code == 0
+        for script in re.findall(r"^python (\S+)", code, re.MULTILINE):
+            assert (ROOT / script).is_file()
