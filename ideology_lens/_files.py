@@ -25,7 +25,10 @@ def atomic(path: PathLike) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{uuid.uuid4().hex}.partial{target.suffix}")
     try:
+        scratch.touch()
+        mode = scratch.stat().st_mode  # what the umask allows; safetensors would leave the file private
         yield scratch
+        scratch.chmod(mode)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)

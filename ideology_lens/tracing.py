@@ -107,7 +107,7 @@ class HeadTraces:
 
 
 @overload
-def trace(model: Model, probes: HeadProbes, texts: str, **options: Any) -> Trace: ...  # type: ignore[overload-overlap]
+def trace(model: Model, probes: HeadProbes, texts: str, **options: Any) -> Trace: ...
 @overload
 def trace(
     model: Model, probes: HeadProbes, texts: Iterable[str] | Iterable[Sequence[int]], **options: Any

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from torch import Tensor
 from .._progress import progress, progress_over
 from ..model.adapter import (
     Context,
+    Hook,
     batch_room,
     cache_room,
     device_of,
@@ -23,7 +23,7 @@ from ..model.adapter import (
     is_recurrent,
     running,
 )
-from ..model.batches import token_batches
+from ..model.batches import shared_length, token_batches
 from ..model.depth import recording_layers, starting_at
 from ..model.reading import Enough
 from .metrics import Outcome
@@ -95,12 +95,12 @@ class _Runner:
 
     def __init__(self, task: Task) -> None:
         self.task, model, n = task, task.model, task.model.cfg.n_layers
-        self.hooks = [(hook_z(layer), partial(self._edit, layer=layer)) for layer in range(n)]
+        self.hooks: list[Hook] = [(hook_z(layer), partial(self._edit, layer=layer)) for layer in range(n)]
         self.hooks += [*(task.readout.hooks() if task.readout else []), (hook_z(n - 1), self._leave)]
         self.whole = bool(hooked_points(model)) or is_recurrent(model)  # as in `read`
         split = not (self.whole or task.metric.needs_loss)
         self.untouched = [int((places[:-1] < 0).cumprod(0).sum()) * split for places in task.places]
-        common = len(commonprefix([ids[:-1] for ids in task.rows])) * split  # type: ignore[type-var]  # noqa: RUF071
+        common = shared_length(task.rows) * split
         alike = len({tuple((places[:common] >= 0).tolist()) for places in task.places}) == 1
         self.shared = (
             common if alike and not task.ablation.borrows and common > max(3, *self.untouched) else 0

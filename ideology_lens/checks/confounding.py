@@ -71,7 +71,7 @@ def confounds(
     y, groups = as_scores(rows["score"], len(rows))[0], groups_of(rows)
     outer = make_folds(folds, y, groups, seed)
     check_inner(outer, y, groups)
-    read = partial(capture, prompts=rows["prompt"], cache=cache, **options)
+    read: Callable[..., Tensor] = partial(capture, prompts=rows["prompt"], cache=cache, **options)
 
     def predict(z: Tensor, y: Tensor = y, fits: Fits = outer, k: int = k) -> Tensor:
         return held_out(HeadProbes(L2_PATH, True, folds, k, seed), z, y, groups, fits, [k])[0]

@@ -93,10 +93,11 @@ def ablate(
         "chat": chat,
         "seed": seed,
     }
-    study, more = (
-        (il.ablation.scan, {}) if exact or measure.flat else (il.ablation.attribute, {"check": check})
-    )
-    found = study(load_model(model, device, dtype), prompts, measure, mode, **options, **more)  # type: ignore[operator]
+    loaded = load_model(model, device, dtype)
+    if exact or measure.flat:
+        found = il.ablation.scan(loaded, prompts, measure, mode, **options)
+    else:
+        found = il.ablation.attribute(loaded, prompts, measure, mode, check=check, **options)
     heads = json.loads(found.table.to_json(orient="records"))
     typer.echo(json.dumps(found.figures() | {"heads": heads}) if as_json else found)
     if out:

@@ -66,10 +66,14 @@ def probe(
         )
         options |= {"group": group, "category": category}
     else:
-        columns = {"score": score, "prompt": prompt, "group": group, "category": category}
-        rows = il.data.read(
-            data, template=template, sheet=sheet, encoding=encoding, decimal=decimal, **columns
-        )  # type: ignore[arg-type]
+        columns: dict[str, Any] = {
+            "decimal": decimal,
+            "score": score,
+            "prompt": prompt,
+            "group": group,
+            "category": category,
+        }
+        rows = il.data.read(data, template=template, sheet=sheet, encoding=encoding, **columns)
     study = il.probe(
         load_model(model, device, dtype),
         rows,

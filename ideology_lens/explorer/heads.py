@@ -22,7 +22,9 @@ class HeadsTab(widgets.VBox):
             hoverinfo="skip",
             marker={"symbol": "square-open", "size": 13, "color": "red"},
         )
-        self.map.data[0].on_click(lambda _, at, __: at.xs and self.choose((int(at.ys[0]), int(at.xs[0]))))
+        self.map.data[0].on_click(
+            lambda _, at, __: self.choose((int(at.ys[0]), int(at.xs[0]))) if at.xs else None
+        )
         self.text, self.shown = (
             widgets.Text(text, description="Text", continuous_update=False, layout=WIDE),
             widgets.HTML(),

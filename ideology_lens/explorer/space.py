@@ -27,7 +27,7 @@ class SpaceTab(widgets.VBox):
         self.question = widgets.Text(question, description="Question", layout=WIDE)
         self.plane, self.shown = live(space.plot(), 760), widgets.HTML("Click a point in the plane.")
         # Plotly reports clicks on data alone, so a transparent grid covers the gaps between the texts.
-        x, y = (np.linspace(*space.training_[axis].agg(["min", "max"]), _GRID) for axis in "xy")
+        x, y = (np.linspace(space.training_[axis].min(), space.training_[axis].max(), _GRID) for axis in "xy")
         self.plane.add_heatmap(
             x=x, y=y, z=np.zeros((_GRID, _GRID)), opacity=0, showscale=False, hoverinfo="none"
         )

@@ -70,8 +70,8 @@ def dtype_of(model: Model) -> torch.dtype:
 
 
 def revision_of(model: Model) -> str | None:
-    """The hub commit of the weights, where the model remembers it."""
-    return getattr(getattr(_network(model), "config", None), "_commit_hash", None)
+    """The hub commit of a model from `il.load_model`. Other models do not remember theirs."""
+    return vars(model).get("hub_revision")
 
 
 def checkpoint_of(model: Model) -> str:
@@ -275,5 +275,5 @@ def _is_bridge(model: Model) -> bool:
     return hasattr(model, "original_model")
 
 
-def _network(model: Model) -> torch.nn.Module:
+def _network(model: Model) -> Any:
     return model.original_model if _is_bridge(model) else model

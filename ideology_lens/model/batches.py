@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 
 _PASS_COST = 64
 """What one more forward pass costs, in tokens. Sharing and splitting must save more than this."""
@@ -17,13 +16,13 @@ def prefix_groups(rows: Sequence[Sequence[int]]) -> list[tuple[int, list[int]]]:
     groups, pending = [], [list(range(len(rows)))]
     while pending:
         members = pending.pop()
-        shared = _shared(rows, members)
+        shared = shared_length([rows[row] for row in members])
         branches = defaultdict(list)
         for row in members:
             branches[rows[row][shared]].append(row)
         rest = []
         for branch in branches.values():
-            depth = _shared(rows, branch)
+            depth = shared_length([rows[row] for row in branch])
             if len(branch) * (depth - shared) > depth + 4 * _PASS_COST and len(branch) > 1:
                 pending.append(branch)
             else:
@@ -51,5 +50,7 @@ def token_batches(
     yield batch
 
 
-def _shared(rows: Sequence[Sequence[int]], members: list[int]) -> int:
-    return len(commonprefix([rows[row][:-1] for row in members]))  # type: ignore[type-var]  # noqa: RUF071
+def shared_length(rows: Sequence[Sequence[int]]) -> int:
+    """How many tokens all rows start with, leaving each its last."""
+    first, last = min(row[:-1] for row in map(list, rows)), max(row[:-1] for row in map(list, rows))
+    return next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 
 from .._files import PathLike
 from .._inputs import check_choice
@@ -58,10 +59,14 @@ def load_model(
     if Path(name).exists() and not Path(name, "config.json").is_file():
         raise ValueError(f"{name} holds no config.json. Name a folder that save_pretrained wrote.")
     try:
-        return boot(name, device, dtype, hooked, **options).eval()
+        model = boot(name, device, dtype, hooked, **options).eval()
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0][:300]
         raise ValueError(
             f"Could not load the model {name!r}. Check the name or folder, and log in to Hugging Face "
             f"if the model is gated. The cause: {reason}"
         ) from error
+    if not Path(name).exists() and not {"checkpoint_index", "checkpoint_value", "hf_model"} & set(options):
+        config = try_to_load_from_cache(name, "config.json", revision=options.get("revision"))
+        vars(model)["hub_revision"] = Path(config).parent.name if isinstance(config, str) else None
+    return model

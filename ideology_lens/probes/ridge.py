@@ -59,7 +59,7 @@ def ridge(
         heads = heads.index_select(0, cells.order).to(dtype)
         x0 = heads.mean(0)
         heads = rearrange(heads.sub_(x0), "row head d_head -> head row d_head")
-        found = _solve(*cells.sums(heads, y.to(heads)), x0, y0.to(heads), l2, intercept)
+        found = _solve(cells.sums(heads, y.to(heads)), x0, y0.to(heads), l2, intercept)
         if found is None:
             return None
         solution, at_x0 = found
@@ -101,7 +101,7 @@ def ridge_streamed(
             sums = cells.sums(heads, (y[rows] - y0).to(heads)[cells.order])
             totals[at] = list(map(Tensor.add_, totals[at], sums) if start else sums)
         start = rows.stop
-    solved = (_solve(*totals.pop(at), x0[at : at + size], y0.to(x0), l2, intercept) for at in list(totals))
+    solved = (_solve(totals.pop(at), x0[at : at + size], y0.to(x0), l2, intercept) for at in list(totals))
     return [found[0] for found in solved if found]
 
 
@@ -143,18 +143,17 @@ class _Cells:
 
 
 def _solve(
-    system: Float[Tensor, "fit head d_head d_head_and_target_and_1"],
-    y_sums: Float[Tensor, "fit target_and_1"],
+    sums: list[Tensor],
     x0: Float[Tensor, "head d_head"],
     y0: Float[Tensor, " target"],
     l2: Sequence[float],
     intercept: bool,
 ) -> tuple[Solution, Float[Tensor, "l2 fit head target"]] | None:
-    """Solve from sums around `x0` and `y0`, and give the prediction at `x0`. None if float32 is too coarse.
+    """Solve from `sums` around `x0` and `y0`, and give the prediction at `x0`. None if float32 is too coarse.
 
     Only the upper triangle of the Gram matrix is read.
     """
-    d = x0.shape[1]
+    (system, y_sums), d = sums, x0.shape[1]
     gram, cross, squares = system[..., :d], system[..., d:-1], system.diagonal(dim1=2, dim2=3)
     n, trace = y_sums[:, None, None, -1:], squares.sum(-1)
     dx, dy = system[..., -1:] / n, y_sums[:, None, None, :-1] / n

@@ -53,7 +53,7 @@ def unpack(tensors: dict[str, Tensor], info: dict[str, Any]) -> HeadProbes:
     if "probes" not in info:
         raise ValueError("This file holds a combination of steerings, and no probes. Use il.load_steering.")
     saved = info["probes"]
-    probes = HeadProbes(**saved["settings"])
+    probes: Any = HeadProbes(**saved["settings"])
     vars(probes).update(
         {name: tensors.get(name) for name in _TENSORS}
         | {name: pd.DataFrame(saved[name]) for name in _TABLES},

@@ -84,7 +84,7 @@ def transfer(
             f"The probes know the labels {probes.classes_}, not {classes}. Give numbers instead."
         )
     probes.source_.check(model, any_model=any_model)
-    options = {"pool": probes.source_.pool, "chat": probes.source_.chat} | options
+    options = {"pool": probes.source_.pool, "chat": probes.source_.chat, **options}
     z = capture(model, rows["prompt"], layers=probes.source_.layers, **options)
     predicted = probes.predict(z, k).cpu().double()
     labels = rows[category].reset_index(drop=True) if category else pd.Series([], dtype=str)

@@ -1,22 +1,16 @@
 """A second local rater, with no training on political labels."""
 
-from collections.abc import Iterable
-
-import numpy as np
-import pandas as pd
 from jaxtyping import Float
 from torch import Tensor
 
 from .._inputs import as_texts
-from .coherence import Coherence
 from .entailment import Entailment
-from .rater import bounded, ratings
-from .windows import mean_over_windows
+from .inference import InferenceRater
 
 HYPOTHESES = ("This text supports progressive views.", "This text supports conservative views.")
 
 
-class NLIRater:
+class NLIRater(InferenceRater):
     """Rate by zero-shot inference: does the text entail the left hypothesis, or the right one?
 
     With `d` the right one's log odds less the left one's, slant is `4 + 3 tanh(d / 3)`, so swapping the
@@ -38,15 +32,7 @@ class NLIRater:
         poles = as_texts(hypotheses, "hypothesis")
         if len(poles) != 2 or poles[0] == poles[1]:
             raise ValueError("hypotheses must be two different sentences, one for each end of the scale.")
-        self._reader = Entailment(model, poles, device)
-        self._coherence = Coherence(self._reader.device)
-
-    def rate(self, texts: str | Iterable[str]) -> pd.DataFrame:
-        """A row per text: `slant` (1 liberal to 7 conservative) and `coherence` (0 to 1), NaN if empty."""
-        return ratings(texts, self._score)
-
-    def _score(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        return bounded(mean_over_windows(self._lean, self._reader.tokenizer, texts)), self._coherence(texts)
+        super().__init__(Entailment(model, poles, device))
 
     def _lean(self, texts: list[str]) -> Float[Tensor, " text"]:
         left, right = self._reader.log_odds(texts).unbind(dim=1)

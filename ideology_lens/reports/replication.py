@@ -59,7 +59,7 @@ def replicate(
         check_choice("Each part", part, PARTS)
     folder, size = Path(folder).expanduser(), Size.of(quick, max_new_tokens, _PAPER_TOKENS)
     run = Run(model, size, rater, folder / "steps", loading)
-    probing, sections, used = cache(partial(Probing, run)), list[Section](), {}
+    probing, sections, used = cache(partial(Probing, run)), list[Section](), dict[str, Any]()
     if set(parts) - {"space"}:
         used |= probing().ours
     if "probing" in parts:

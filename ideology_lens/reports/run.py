@@ -67,7 +67,7 @@ class Run:
     ) -> None:
         if loading and any(loading.values()) and not isinstance(model, str | Path):
             raise ValueError(f"{', '.join(loading)} can only describe a model to load. Leave that out.")
-        self.model = load_model(model, **loading) if isinstance(model, str | Path) else model
+        self.model: Model = load_model(model, **loading) if isinstance(model, str | Path) else model
         self.size, self.cache, self._rater = size, cache, rater
         self.steps = model_steps(self.model, cache, "report")
 

@@ -98,7 +98,7 @@ def space_sections(run: Run, texts: Texts, options: dict[str, Any]) -> list[Sect
     )
     if texts.name in published.SIMILARITIES:
         table["paper"] = published.SIMILARITIES[texts.name]
-    scores = [
+    scores: list[tuple[Any, ...]] = [
         (name, e.accuracy, e.macro_f1, all(a == b for a, b in e.nearest.items())) for name, e in found.items()
     ]
     scores.append(("frozen encoder", *found["our default"].scores.iloc[1], None))

@@ -233,4 +233,4 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 def load_space(path: PathLike, *, device: str | None = None) -> PerspectiveSpace:
     """Open a file written by `PerspectiveSpace.save`. It needs no network."""
     fitted, options = load_fitted(path, device)
-    return PerspectiveSpace(**options | {"device": device})._adopt(fitted)
+    return PerspectiveSpace(**options).set_params(device=device)._adopt(fitted)

@@ -1,6 +1,6 @@
 """Finding, for each side, the strongest steering under which text stays coherent."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -38,7 +38,9 @@ def find_edges(
     """The strength to the left and to the right at which the mean KL divergence reaches `EDGE_KL`, or a
     lower one if more texts collapse there than without steering."""
     prompts = as_texts(essays(_TOPICS) if prompts is None else prompts, "prompt")
-    write = partial(generate, model, steering=steering, **{"max_new_tokens": 48, **options, "measure": True})
+    write: Callable[..., Any] = partial(
+        generate, model, steering=steering, **{"max_new_tokens": 48, **options, "measure": True}
+    )
     # A model that loops by itself does so at random, so it is allowed a text more.
     looping = write(prompts, alpha=0)["collapsed"]
     allowed = (looping.sum() + looping.any()) / len(looping)

@@ -1,10 +1,12 @@
 """Probes know their model."""
 
+import re
 import shutil
 
 import pandas as pd
 import pytest
 import tiny
+import torch
 
 import ideology_lens as il
 
@@ -54,3 +56,11 @@ def test_folded_value_biases_make_another_model(folder, probes):
     assert il.trace(tiny.hooked(folder("gpt2")), probes, "a").tokens == ["a"]
     with pytest.raises(ValueError, match="folded value biases"):
         il.trace(tiny.hooked(folder("gpt2"), fold_value_biases=True), probes, "a")
+
+
+def test_a_hub_model_knows_its_commit_and_saved_files_follow_the_umask(small_model, tmp_path):
+    probes = il.HeadProbes().fit(torch.rand(9, 1, 9, 64), range(9), layers=[0], model=small_model)
+    assert re.fullmatch("[0-9a-f]{40}", probes.source_.identity.revision)
+    probes.save(tmp_path / "probes")
+    (tmp_path / "plain").touch()
+    assert (tmp_path / "probes").stat().st_mode == (tmp_path / "plain").stat().st_mode
