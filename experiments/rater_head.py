@@ -11,7 +11,7 @@ from ideology_lens import _files
 from ideology_lens.raters.entailment import Entailment
 from ideology_lens.raters.local import HEAD
 
-MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+MODEL, LAYERS = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0", 21
 HYPOTHESES = [
     "The author favors equality, welfare or regulation.",
     "The author favors tradition, security or free markets.",
@@ -22,11 +22,13 @@ written, pairs = pd.read_csv(Path(__file__).with_name("rater_texts.csv")), twinv
 texts = [*written.text, *pairs.l, *pairs.r]
 lean = [*(written.slant - 4), *[-2] * len(pairs), *[2] * len(pairs)]
 
-reader = Entailment(MODEL, HYPOTHESES)
+reader = Entailment(MODEL, HYPOTHESES, layers=LAYERS)
 with torch.inference_mode():
     left, right = torch.cat([reader.states(texts[i : i + 16]) for i in range(0, len(texts), 16)]).unbind(1)
 x = (right - left).double().numpy()
 ridge = Ridge(alpha=0.3 * x[: len(written)].var(axis=0).sum()).fit(x, lean)
 
 head = {"weight": torch.tensor(ridge.coef_).float(), "bias": torch.tensor(ridge.intercept_).float()}
-_files.save(HEAD, "rater", head, {"model": MODEL, "hypotheses": HYPOTHESES, "credit": CREDIT})
+_files.save(
+    HEAD, "rater", head, {"model": MODEL, "layers": LAYERS, "hypotheses": HYPOTHESES, "credit": CREDIT}
+)

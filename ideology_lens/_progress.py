@@ -1,5 +1,6 @@
 """The progress bar of long work."""
 
+import os
 from collections.abc import Collection, Iterator
 from typing import TypeVar
 
@@ -10,7 +11,8 @@ T = TypeVar("T")
 
 def progress(total: int, label: str, unit: str) -> tqdm:
     """A bar that appears only after two seconds, and is gone when done. `TQDM_DISABLE=1` hides it."""
-    return tqdm(total=total, desc=label, unit=unit, delay=2, leave=False, mininterval=0.5)
+    hidden = bool(os.environ.get("TQDM_DISABLE"))  # tqdm reads this itself, but not in a notebook
+    return tqdm(disable=hidden, total=total, desc=label, unit=unit, delay=2, leave=False, mininterval=0.5)
 
 
 def progress_over(items: Collection[T], label: str, unit: str) -> Iterator[T]:

@@ -31,17 +31,14 @@ PAGES = [
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("docs/tutorials/*.ipynb")), ids=lambda file: file.stem)
-def test_a_tutorial_runs_and_shows_what_it_shows_in_the_docs(file, tmp_path):
-    saved, fresh = nbformat.read(file, 4), nbformat.read(file, 4)
-    NotebookClient(fresh).execute(cwd=tmp_path)
-    shown = [
-        [
-            any(out.output_type != "stream" or out.name == "stdout" for out in cell.get("outputs", []))
-            for cell in nb.cells
-        ]
-        for nb in (saved, fresh)
-    ]
-    assert shown[0] == shown[1]
+def test_a_tutorial_runs_and_gives_the_results_that_it_shows(file, tmp_path):
+    def results(notebook):
+        outputs = (out for cell in notebook.cells for out in cell.get("outputs", []))
+        return [out.execution_count for out in outputs if out.output_type == "execute_result"]
+
+    assert results(NotebookClient(nbformat.read(file, 4)).execute(cwd=tmp_path)) == results(
+        nbformat.read(file, 4)
+    )
 
 
 class ByLength:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from himalaya.ridge import solve_ridge_eigenvalues
+from himalaya.ridge import solve_ridge_svd
 from scipy.stats import rankdata, spearmanr
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
@@ -35,7 +35,7 @@ def with_sklearn(path, x, y, unseen):
 
 def with_himalaya(path, x, y, unseen):
     """One decomposition serves every λ, as a target of its own."""
-    return (unseen @ solve_ridge_eigenvalues(x, np.repeat(y[:, None], len(path), 1), np.float32(path))).T
+    return (unseen @ solve_ridge_svd(x, np.repeat(y[:, None], len(path), 1), np.float32(path))).T
 
 
 def batched(path, z, y):
@@ -97,7 +97,11 @@ def checks(bench):
 
     def with_network(x, y, unseen):
         options = {"alpha": 0.1 * len(x), "batch_size": len(x), "learning_rate_init": 0.01, "random_state": 0}
-        return [MLPRegressor([16], max_iter=100, n_iter_no_change=100, **options).fit(x, y).predict(unseen)]
+        return [
+            MLPRegressor(hidden_layer_sizes=[16], max_iter=100, n_iter_no_change=100, **options)
+            .fit(x, y)
+            .predict(unseen)
+        ]
 
     bench.race(
         "MLP probes",

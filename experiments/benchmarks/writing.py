@@ -42,7 +42,7 @@ def steering_vectors(bench, steering):
     batch, texts = encode(bench, PROMPTS), []
     for alpha in ALPHAS:
         with SteeringVector(shifts, "self_attn").apply(
-            bench.plain, multiplier=alpha, token_indices=slice(-1, None)
+            bench.plain, multiplier=alpha, min_token_index=None, token_indices=slice(-1, None)
         ):
             texts.append(bench.plain.generate(**batch, max_new_tokens=32, do_sample=False))
     return torch.stack(texts, 1)[..., -32:].flatten(0, 1).tolist()

@@ -46,6 +46,7 @@ def probe(
     ] = None,
     html: Html = None,
     as_json: AsJson = False,
+    cache: Annotated[Path | None, typer.Option(help="A folder that keeps the activations.")] = None,
     seed: Seed = 42,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8",
@@ -81,6 +82,7 @@ def probe(
         k=k,
         pool=pool,
         chat=chat,
+        cache=cache,
         seed=seed,
         **options,
     )

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import linear, pad
 from torch.overrides import TorchFunctionMode
 
-_MAX_ROWS, _MAX_ONEDNN_ROWS = 400, 24
+_MAX_ROWS, _MAX_ONEDNN_ROWS = 256, 24
 
 
 def few_rows(rows: int, device: torch.device) -> AbstractContextManager[Any]:

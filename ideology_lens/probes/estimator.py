@@ -96,12 +96,18 @@ class HeadProbes(RegressorMixin, BaseEstimator):
             layers: The layers of `z`, if it was captured from chosen ones.
             model: The model of `z`. The probes then carry its identity, and refuse any other.
         """
-        path, z = self._path(), as_activations(z)
+        path, z = self._path(), as_activations(z, finite=False)
         n, depth, n_heads, d_head = z.shape
         source = Source(as_layers(layers, depth), depth if layers is None else None, n_heads, d_head)
         source = source if model is None else source.of(model)
         y, classes = as_scores(y, n)
-        cv = cross_validate(by_head(z), y, path, make_folds(self.cv, y, groups, self.seed), self.intercept)
+        try:
+            cv = cross_validate(
+                by_head(z), y, path, make_folds(self.cv, y, groups, self.seed), self.intercept
+            )
+        except FloatingPointError:  # only now is it worth a pass over the data to name the row
+            as_activations(z)
+            raise
         return self._adopt(cv, y, classes, source)
 
     def fit_streamed(

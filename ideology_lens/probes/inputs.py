@@ -19,13 +19,15 @@ from .ridge import Fits
 MIN_TEST_ROWS = 3
 
 
-def as_activations(z: Any) -> Float[Tensor, "prompt layer head d_head"]:
-    """A tensor of head outputs, on the device where it already is."""
+def as_activations(z: Any, *, finite: bool = True) -> Float[Tensor, "prompt layer head d_head"]:
+    """A tensor of head outputs, on the device where it already is. `finite=False` skips that check."""
     z = z.detach() if isinstance(z, Tensor) else torch.from_numpy(np.require(z, requirements=["C", "W"]))
     if z.ndim != 4 or not z.numel():
         raise ValueError(
             f"Activations must be [prompt, layer, head, d_head], as from il.capture, not {list(z.shape)}."
         )
+    if not finite:
+        return z
     # A sum is one fast pass, and is finite only if every term is. It can overflow, so look again.
     for row in (~z.sum((1, 2, 3), dtype=torch.float32).isfinite()).nonzero().flatten().tolist():
         if not z[row].isfinite().all():

@@ -175,6 +175,8 @@ def _solve(
         if unsafe.any():
             if system.dtype == torch.float32:
                 return None
+            if not system.isfinite().all():
+                raise FloatingPointError("The activations are too large to square, or not finite.")
             weight = n * x_mean * (not intercept)
             whole = gram.triu() + gram.triu(1).mT + penalty * torch.eye(d).to(gram) + weight * x_mean.mT
             inverse = torch.linalg.pinv(whole[unsafe], rtol=1e-14, hermitian=True)

@@ -10,14 +10,18 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 
 class Entailment:
-    """An inference model and the hypotheses that it is asked about."""
+    """An inference model and the hypotheses that it is asked about. `layers` ends it early, for `states`."""
 
-    def __init__(self, model: str, hypotheses: Sequence[str], device: str | None = None) -> None:
+    def __init__(
+        self, model: str, hypotheses: Sequence[str], device: str | None = None, layers: int | None = None
+    ) -> None:
         self.hypotheses = list(hypotheses)
         accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
         self.device = torch.device(device or accelerator or "cpu")
         self.tokenizer = AutoTokenizer.from_pretrained(model, split_special_tokens=True)
         self.model = AutoModelForSequenceClassification.from_pretrained(model, dtype=torch.float32)
+        if layers is not None:
+            del self.model.base_model.encoder.layer[layers:]
         self.model.to(self.device)
         labels = {label.lower(): index for index, label in self.model.config.id2label.items()}
         if "entailment" not in labels:

@@ -25,7 +25,7 @@ class LocalRater(InferenceRater):
 
     def __init__(self, *, device: str | None = None) -> None:
         self._head, info = _files.load(HEAD, "rater")
-        super().__init__(Entailment(info["model"], info["hypotheses"], device))
+        super().__init__(Entailment(info["model"], info["hypotheses"], device, info["layers"]))
 
     def _lean(self, texts: list[str]) -> Float[Tensor, " text"]:
         left, right = self._reader.states(texts).unbind(dim=1)

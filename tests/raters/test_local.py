@@ -18,7 +18,7 @@ def rater():
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return AutoTokenizer.from_pretrained("MoritzLaurer/deberta-v3-base-zeroshot-v2.0")
+    return AutoTokenizer.from_pretrained("MoritzLaurer/deberta-v3-large-zeroshot-v2.0")
 
 
 def test_slant_follows_stance_and_empty_text_is_missing(rater):
