@@ -30,7 +30,7 @@ class HeadsTab(widgets.VBox):
             widgets.HTML(),
         )
         self.text.observe(guarded(self.read, self.shown), "value")
-        ensemble = widgets.Button(description="Show the ensemble")
+        ensemble = widgets.Button(description="All top heads")
         ensemble.on_click(lambda _: self.choose(None))
         self._ensemble_title = self.scatter.layout.title.text
         super().__init__(
