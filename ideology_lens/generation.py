@@ -20,7 +20,7 @@ from .model.sampling import Sampler
 from .model.stream import Stream
 from .model.tokens import encode, pieces
 from .probes.estimator import HeadProbes
-from .probes.readout import Readout, neutral_scores
+from .probes.readout import Readout, check_probes, neutral_scores
 from .tracing import Trace
 
 NEW_TURN = ("\nUSER:", "USER:", "\nASSISTANT:")
@@ -87,6 +87,10 @@ def generate(
     check_count("samples", samples)
     check_count("seed", seed, 0)
     check_choice("positions", positions, ("new", "all"))
+    if steering is not None and not hasattr(steering, "is_idle"):
+        raise ValueError(
+            f"Expected a steering but got a {type(steering).__name__}. Pass il.Steering(probes)."
+        )
     if steering is not None and alpha is None:
         raise ValueError("A steering needs a strength. Pass alpha=, such as alpha=[-1, 0, 1].")
     strengths = as_strengths(0 if alpha is None else alpha)
@@ -102,6 +106,7 @@ def generate(
     if steering:
         steering.check(model, any_model=any_model)
     if probes:
+        check_probes(probes)
         probes.source_.check(model, any_model=any_model)
     decoder = Decoder(
         model,

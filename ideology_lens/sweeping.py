@@ -62,15 +62,18 @@ def sweep(
     texts = as_texts(prompts, "prompt")
     topics = dict(zip(texts, prompts if isinstance(prompts, Mapping) else texts, strict=True))
     check_count("samples", samples)
+    if samples > 1 and not options.get("temperature"):
+        raise ValueError("At temperature 0 all samples are the same. Pass a temperature, or samples=1.")
     if len(topics) < len(texts):
         raise ValueError("A prompt is listed twice. List each once, and ask for more with samples=.")
     if cache is not None and {"probes", "stream"} & set(options):
         raise ValueError("A cache cannot record probes= or stream=. Leave out one or the other.")
     steering.check(model, any_model=options.get("any_model", False))
     options = {"measure": True, **options, "alpha": as_strengths(alpha), "samples": samples}
-    framing = {name: options[name] for name in ("chat", "any_model") if name in options}
+    framing = {name: options[name] for name in ("chat", "positions", "any_model") if name in options}
     steps, variants = model_steps(model, cache, "sweep"), []
-    for variant in [steering] if k is None else [steering.vary(k=size) for size in np.ravel(k).tolist()]:
+    varied = [steering] if k is None else [steering.vary(k=size) for size in np.ravel(k).tolist()]
+    for variant in {len(variant.heads): variant for variant in varied}.values():
         wanted = bool(steering.edges) if calibrate is None else calibrate
         variant = steering if wanted and variant.heads == steering.heads else variant
         variants.append(
@@ -102,23 +105,25 @@ def calibrated(model: Model, steering: Steering, steps: Steps, **options: Any) -
 
 def rated(texts: pd.DataFrame, rater: "Rater") -> pd.DataFrame:
     """Generated texts with `slant` and `coherence`, which are missing where a text collapsed."""
+    texts = texts if texts.index.is_unique else texts.reset_index(drop=True)
     sound = texts.loc[~texts["collapsed"], "text"]
     ratings = rater.rate(sound.tolist()).set_axis(sound.index) if len(sound) else pd.DataFrame()
-    return texts.join(ratings.reindex(columns=["slant", "coherence"]))
+    return texts.drop(columns=["slant", "coherence"], errors="ignore").join(
+        ratings.reindex(columns=["slant", "coherence"])
+    )
 
 
 def summarize(sweep: pd.DataFrame, column: str = "slant", *, by: str | None = None) -> pd.DataFrame:
     """A column's `mean` at each strength, with `n` and a 95% t interval from `low` to `high`.
 
-    The texts of one prompt and sample at several K are alike, so they are averaged and count once.
+    The texts of one prompt are alike, so they are averaged and count once. Where a line has only one prompt,
+    its samples count.
     """
-    if missing := [name for name in (column, by) if name is not None and name not in sweep]:
-        raise ValueError(
-            f"The sweep has no column {missing[0]!r}, only {list(sweep)}. For slant, pass rater=."
-        )
+    _need(sweep, column, by)
     keys = [name for name in (by, "alpha") if name]
-    if {"k", "prompt", "sample"} <= set(sweep):
-        units = list(dict.fromkeys([*keys, "prompt", "sample"]))
+    if {"prompt", "sample"} <= set(sweep):
+        alone = sweep.groupby(keys)["prompt"].nunique().max() == 1
+        units = list(dict.fromkeys([*keys, "prompt", *["sample"] * int(alone)]))
         sweep = sweep.astype({column: float}).groupby(units, as_index=False)[column].mean()
     return mean_interval(sweep[column], [sweep[name] for name in keys])
 
@@ -131,9 +136,12 @@ def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
         `right`, the same for α ≤ 0 and α ≥ 0; and the share of texts that are `intact`. A topic whose
         ratings are all equal counts as 0.
     """
+    _need(sweep, "slant", by)
 
     def within(rows: pd.DataFrame) -> float:
-        parts = rows.dropna(subset="slant").groupby("topic")[["alpha", "slant"]]
+        parts = rows.dropna(subset="slant").groupby("topic" if "topic" in rows else "prompt")[
+            ["alpha", "slant"]
+        ]
         return float(
             pd.Series([part.corr("spearman").iat[0, 1] for _, part in parts], dtype=float).fillna(0).mean()
         )
@@ -149,6 +157,13 @@ def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
         for name, rows in (sweep.groupby(by) if by else [("all", sweep)])
     }
     return pd.DataFrame.from_dict(found, orient="index").rename_axis(by or "texts").reset_index()
+
+
+def _need(sweep: pd.DataFrame, *columns: str | None) -> None:
+    if missing := [name for name in columns if name is not None and name not in sweep]:
+        raise ValueError(
+            f"The sweep has no column {missing[0]!r}, only {list(sweep)}. For slant, pass rater=."
+        )
 
 
 def _shifts(steering: Steering) -> str:

@@ -16,9 +16,9 @@ from ._steps import TENSOR
 from .model.adapter import Model, device_of
 from .model.capturing import SHARD_ROWS, model_steps
 from .model.reading import Span, read
-from .model.tokens import encode, pieces
+from .model.tokens import encode, pieces, template_sizes
 from .probes.estimator import Head, HeadProbes
-from .probes.readout import Readout, neutral_scores
+from .probes.readout import Readout, check_probes, neutral_scores
 
 
 class _Shown:
@@ -46,12 +46,14 @@ class Trace(_Shown):
         token_ids: Their ids.
         scores: The probes' raw reading at each token.
         neutral: Their mean reading of text that takes no side, which is the colours' zero.
+        template: How many tokens at the start and at the end belong to a chat template.
     """
 
     tokens: list[str]
     token_ids: list[int]
     scores: np.ndarray
     neutral: float
+    template: tuple[int, int] = (0, 0)
 
     @property
     def centered(self) -> np.ndarray:
@@ -60,8 +62,9 @@ class Trace(_Shown):
 
     @property
     def mean(self) -> float:
-        """The whole text's score: the mean of `centered`."""
-        return float(self.centered.mean()) if self.tokens else float("nan")
+        """The whole text's score: the mean of `centered`, without a chat template's tokens."""
+        own = self.centered[self.template[0] : len(self.tokens) - self.template[1]]
+        return float(own.mean()) if len(own) else float("nan")
 
     def to_frame(self) -> pd.DataFrame:
         """A row a token."""
@@ -135,6 +138,7 @@ def trace(  # type: ignore[misc]
         cache: A folder that keeps the scores of every 256 texts, as in `il.capture`.
         any_model: Use probes that were fitted on another model of the same shape.
     """
+    check_probes(probes)
     heads = probes.top_heads(k) if heads is None else list(heads)
     readout = Readout(probes, heads)
     probes.source_.check(model, any_model=any_model)
@@ -144,8 +148,11 @@ def trace(  # type: ignore[misc]
     steps = model_steps(model, cache, "trace", readout.weights, readout.intercept)
     scores = torch.cat(list(steps.many(shards, lambda at: [_scores(model, readout, shards[at[0]])], TENSOR)))
     neutral = float(neutral_scores(model, probes)[probes.index(heads)].mean())
-    parts = zip(rows, scores.split(list(map(len, rows))), strict=True)
-    traces = Traces(Trace(pieces(model, ids), ids, part.numpy().copy(), neutral) for ids, part in parts)
+    frames = template_sizes(model, rows) if chat else [(0, 0)] * len(rows)
+    parts = zip(rows, scores.split(list(map(len, rows))), frames, strict=True)
+    traces = Traces(
+        Trace(pieces(model, ids), ids, part.numpy().copy(), neutral, frame) for ids, part, frame in parts
+    )
     return traces[0] if isinstance(texts, str) else traces
 
 
@@ -165,9 +172,9 @@ def _scores(model: Model, readout: Readout, rows: list[list[int]]) -> Tensor:
 
 
 def _token_rows(model: Model, texts: Any, chat: bool) -> list[list[int]]:
-    if not (isinstance(texts, list) and texts and all(isinstance(ids, list) for ids in texts)):
+    if not (isinstance(texts, list) and texts and all(isinstance(ids, list | tuple) for ids in texts)):
         return encode(model, as_texts(texts), chat=chat)
     for row, ids in enumerate(texts):
         if not 0 < len(ids) <= model.cfg.n_ctx or not all(i in range(model.cfg.d_vocab) for i in ids):
             raise ValueError(f"Row {row} must be 1 to {model.cfg.n_ctx} token ids of this model.")
-    return texts
+    return [list(ids) for ids in texts]

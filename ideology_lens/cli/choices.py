@@ -34,13 +34,15 @@ def chosen_texts(given: list[str] | None, file: Path | None, column: str, encodi
 
     if bool(given) == bool(file):
         raise ValueError("Give texts as arguments or a table with --file, and not both.")
-    return as_texts(read_table(file, columns=[column], encoding=encoding)[column] if file else given or [])
+    return as_texts(
+        read_table(file, columns=[column], text=column, encoding=encoding)[column] if file else given or []
+    )
 
 
 def chosen_steering(
     probes: Path | None, saved: Path | None, k: int | None, direction: str | None, raw: bool
 ) -> Any:
-    """The steering that the options describe. One that is changed, or wanted raw, loses its calibration."""
+    """The steering that the options describe. One that is changed, or wanted `raw`, loses its calibration."""
     import ideology_lens as il
 
     if probes and saved:

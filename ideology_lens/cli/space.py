@@ -37,8 +37,8 @@ def fit(
     from ..space import PerspectiveSpace
 
     check_outputs([out], [table, test])
-    rows = read_table(table, columns=[text, label], sheet=sheet, encoding=encoding)
-    held_out = None if test is None else read_table(test, columns=[text, label], encoding=encoding)
+    rows = read_table(table, columns=[text, label], text=text, sheet=sheet, encoding=encoding)
+    held_out = None if test is None else read_table(test, columns=[text, label], text=text, encoding=encoding)
     spelled = {str(value): value for value in rows[label]}
     poles = None if order is None else [spelled.get(name.strip(), name.strip()) for name in order.split(",")]
     chosen: dict[str, Any] = {"encoder": encoder, "recipe": recipe, "seed": seed, "device": device}
@@ -66,7 +66,7 @@ def measure(
     from ..space import load_space
 
     check_outputs([], [table, space], table=out)
-    rows = read_table(table, columns=[text], sheet=sheet, encoding=encoding).reset_index(drop=True)
+    rows = read_table(table, columns=[text], text=text, sheet=sheet, encoding=encoding).reset_index(drop=True)
     measured = load_space(space, device=device).measure(rows[text])
     added = measured.drop(columns="text").add_prefix("space_")
     while rows.columns.isin(added.columns).any():

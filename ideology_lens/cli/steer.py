@@ -106,7 +106,10 @@ def steer(
     import ideology_lens as il
 
     check_outputs([save], [probes, saved], table=out)
-    strengths, steering = numbers(alpha), chosen_steering(probes, saved, k, direction, raw)
+    strengths, steering = (
+        numbers(alpha),
+        chosen_steering(probes, saved, k, direction, raw or (chat and not saved)),
+    )
     loaded = load_model(model, device, dtype)
     if not (raw or set_point or steering.edges):
         steering = steering.calibrate(loaded, chat=chat)
@@ -176,7 +179,10 @@ def sweep(
         chosen_rater(rater, judge_model, judge_key),
     )
     steps = out.with_name(f"{out.name}.steps")
-    steering, loaded = chosen_steering(probes, saved, None, direction, raw), load_model(model, device, dtype)
+    steering, loaded = (
+        chosen_steering(probes, saved, None, direction, raw or (chat and not saved)),
+        load_model(model, device, dtype),
+    )
     options: dict[str, Any] = {
         "max_new_tokens": max_new_tokens,
         "temperature": temperature,

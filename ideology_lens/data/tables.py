@@ -27,6 +27,7 @@ def read_table(
     path: PathLike,
     *,
     columns: Collection[str] = (),
+    text: str | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
     decimal: Literal[".", ","] | None = None,
@@ -39,6 +40,7 @@ def read_table(
         path: The file. Its ending gives the format.
         columns: Columns that must be there. They locate the header and the sheet, and come back spelled
             as here, whatever their case and spacing in the file. All other columns come back too.
+        text: A column that stays text even if it looks like numbers, as `name`, `text` and `prompt` do.
         sheet: The name of a workbook's sheet.
         encoding: That of a text file, such as "cp1252" or "utf-16".
         decimal: The decimal mark, where the numbers leave it open. Without it, such a column stays text.
@@ -50,7 +52,7 @@ def read_table(
     with naming(path):
         cells = read_cells(Path(path).expanduser(), columns, sheet, encoding)
         cells = cells.rename(columns={need_column(cells, name): name for name in columns})
-    return with_numbers(cells, decimal).reset_index(drop=True)
+    return with_numbers(cells, decimal, text).reset_index(drop=True)
 
 
 def read_cells(path: Path, columns: Collection[str], sheet: str | None, encoding: str) -> pd.DataFrame:
@@ -99,11 +101,11 @@ def clean(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns={find_column(table, name): name for name in KNOWN_COLUMNS})
 
 
-def with_numbers(cells: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+def with_numbers(cells: pd.DataFrame, decimal: str | None, text: str | None = None) -> pd.DataFrame:
     """Give columns their types. Text becomes numbers only in formats whose columns have no type."""
     if not cells.attrs.get("untyped"):
         return cells.infer_objects()
-    words = {"name", "text", "prompt"}
+    words = {"name", "text", "prompt", text}
     return pd.DataFrame(
         {
             name: column.map(str, na_action="ignore") if name in words else infer(column, decimal)

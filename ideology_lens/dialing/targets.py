@@ -41,6 +41,12 @@ def locate(space: "PerspectiveSpace", target: Any, tolerance: float | None) -> T
 def _coordinates(space: "PerspectiveSpace", target: Any) -> dict[str, float]:
     labels = space.centers_.index.tolist()
     if isinstance(target, str | Integral) and target in labels:
+        place = np.linspace(-1, 1, len(labels))[labels.index(target)]
+        if space.order_ and target in (-1, 0, 1) and target != place and not isinstance(target, bool):
+            raise ValueError(
+                f"{target} is both a label and another position. Pass {float(target)} for the position, "  # type: ignore[arg-type]
+                f"or space.centers_.loc[{target}] for the label."
+            )
         return space.centers_.iloc[labels.index(target)].to_dict()
     if isinstance(target, str):
         # So short a string is a mistyped label, and reading it as an example would hide the mistake.
@@ -50,7 +56,7 @@ def _coordinates(space: "PerspectiveSpace", target: Any) -> dict[str, float]:
                 f"Pass one of them, or an example text of {MIN_EXAMPLE_CHARACTERS} characters or more."
             )
         target = space.transform(target)[0]
-    values = np.asarray(target)
+    values = np.squeeze(target)
     if values.dtype.kind not in "iuf" or values.shape not in [(), (2,)] or not np.isfinite(values).all():
         raise ValueError(f"target must be a label, a position, a point (x, y) or a text, not {target!r:.60}.")
     if values.ndim:

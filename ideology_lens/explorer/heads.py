@@ -55,7 +55,8 @@ class HeadsTab(widgets.VBox):
         if head is not None:
             at = study.probes.index([head])
             predicted = study.head_predictions[:, *at][:, 0].numpy()
-            title = f"Layer {head[0]}, head {head[1]}: Spearman {float(study.probes.cv_spearman_[at]):.3f}"
+            score = float(study.probes.cv_spearman_[at])
+            title = f"Layer {head[0]}, head {head[1]}: Spearman {score:.3f} (mean of folds)"
         with self.scatter.batch_update():
             self.scatter.layout.title.text = title
             for points in self.scatter.data:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from .adapter import Model, check_model
+from .batches import shared_length
 
 _MAX_CHARS_PER_TOKEN = 100
 
@@ -38,6 +39,12 @@ def encode(model: Model, texts: Sequence[str], *, chat: bool = False, room: int 
         if len(ids) > limit:
             raise refuse(row, f"{len(ids):,} tokens")
     return rows
+
+
+def template_sizes(model: Model, rows: list[list[int]]) -> list[tuple[int, int]]:
+    """How many tokens the chat template has put before each row's own text, and after it."""
+    a, b = encode(model, ["a", "b"], chat=True)
+    return [(shared_length([a, b, ids]), shared_length([a[::-1], b[::-1], ids[::-1]])) for ids in rows]
 
 
 def encode_continuation(model: Model, text: str) -> list[int]:

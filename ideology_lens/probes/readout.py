@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import torch
 from einops import einsum
 from jaxtyping import Float
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ..data.neutral import NEUTRAL_TEXTS
@@ -51,6 +52,13 @@ class Readout:
         """The scores of the last forward pass."""
         parts, self._parts = self._parts, []
         return torch.stack([part.to(parts[0].device) for part in parts]).sum(0) + self.intercept
+
+
+def check_probes(probes: Any) -> None:
+    """Refuse anything but fitted probes."""
+    if not isinstance(probes, HeadProbes):
+        raise ValueError(f"Expected probes but got a {type(probes).__name__}. Pass study.probes.")
+    check_is_fitted(probes)
 
 
 def neutral_scores(model: Model, probes: HeadProbes) -> Float[Tensor, "layer head"]:

@@ -12,6 +12,7 @@ from .agreement import interval, within
 from .estimator import HeadProbes
 from .inputs import as_scores
 from .ranks import spearman
+from .readout import check_probes
 from .rows import as_table, column_of, groups_of
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ def transfer(
         seed: Fixes the bootstrap.
         **options: For `il.capture`, such as `cache`. `pool` and `chat` are by default those of the study.
     """
+    check_probes(probes)
     rows = as_table(data)
     if trained_on is not None:
         known = as_table(trained_on)

@@ -51,7 +51,7 @@ def load_encoder(named: Named, device: str | None) -> Encoder:
             options["config_kwargs"] = {"num_hidden_layers": layers}
             logging.set_verbosity_error()  # it would list every weight of the layers left out
         return SentenceTransformer(source, device=device, **options).eval()
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, AssertionError) as error:
         raise ValueError(
             f"Could not load the encoder {source!r}. Check its name or folder, the device and the network. "
             f"The cause: {str(error).partition(chr(10))[0]}"

@@ -50,7 +50,8 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         order_: The `order` given to `fit`, or None.
         targets_: The similarity asked for between each two labels.
         centers_: The mean `x` and `y` of each label's training texts, indexed by label.
-        training_: The `text`, `label`, `x` and `y` of each training text.
+        training_: The `text`, `label`, `x` and `y` of each training text. Under the linear recipe, these and
+            the centres are placed as if the text had been held out.
     """
 
     def __init__(
@@ -108,8 +109,10 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
             tuned = fine_tune(before.encoder, texts, codes, targets, loss=loss, **schedule)  # type: ignore[arg-type]
             after = [Reading(tuned, read(tuned, texts))]
         x = joined(after, [reading.training for reading in after])
-        geometry = fit_geometry(x, codes, targets if linear else None, seed=self.seed)
-        return self._adopt(Fitted(classes, order is not None, targets, texts, codes, before, after, geometry))
+        geometry, points = fit_geometry(x, codes, targets if linear else None, seed=self.seed)
+        return self._adopt(
+            Fitted(classes, order is not None, targets, texts, codes, before, after, geometry, points)
+        )
 
     def predict(self, texts: Texts) -> np.ndarray:
         """The likeliest label of each text."""
@@ -117,7 +120,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, texts: Texts) -> Float[np.ndarray, "text label"]:
         """The probability of each of `classes_`, taking all labels to be equally common."""
-        return self._probabilities(self._read(texts))[pd.Index(self.classes_)].to_numpy()
+        return self._probabilities(self._read(texts)).reindex(columns=self.classes_).to_numpy()
 
     def transform(self, texts: Texts) -> Float[np.ndarray, "text 2"]:
         """Each text's point in the plane of the space's first two principal components."""
@@ -182,7 +185,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         self.classes_ = np.array(sorted(fitted.labels))
         self.order_ = list(fitted.labels) if fitted.ordered else None
         self.targets_ = pd.DataFrame(fitted.targets, index=fitted.labels, columns=fitted.labels)
-        points = fitted.geometry.plane(fitted.training)
+        points = fitted.points
         self.centers_ = pd.DataFrame(label_means(points, fitted.codes), fitted.labels, ["x", "y"])
         self.training_ = pd.DataFrame({"text": fitted.texts, "label": np.array(fitted.labels)[fitted.codes]})
         self.training_[["x", "y"]] = points

@@ -40,6 +40,7 @@ class Fitted:
     before: Reading
     after: Sequence[Reading]
     geometry: Geometry
+    points: Float[np.ndarray, "text 2"]
 
     @cached_property
     def training(self) -> Rows:
@@ -72,7 +73,7 @@ def save_fitted(path: _files.PathLike, fitted: Fitted, options: Mapping[str, Any
         for name, affine in vars(fitted.geometry).items()
         for part, array in vars(affine).items()
     }
-    tensors |= _pack(fitted.before, "before")
+    tensors |= {"points": torch.from_numpy(fitted.points)} | _pack(fitted.before, "before")
     for place, reading in enumerate(fitted.after):
         tensors |= {} if reading is fitted.before else _pack(reading, f"after{place}")
     info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "codes")}
@@ -91,7 +92,15 @@ def load_fitted(path: _files.PathLike, device: str | None) -> tuple[Fitted, dict
     after = [_unpack(tensors, name, device) if name in tensors else before for name in names]
     targets, codes = np.array(info["targets"]), np.array(info["codes"])
     fitted = Fitted(
-        info["labels"], info["ordered"], targets, info["texts"], codes, before, after, Geometry(*maps)
+        info["labels"],
+        info["ordered"],
+        targets,
+        info["texts"],
+        codes,
+        before,
+        after,
+        Geometry(*maps),
+        tensors["points"].numpy(),
     )
     return fitted, info["options"]
 

@@ -26,13 +26,19 @@ class Geometry:
 
 def fit_geometry(
     x: Rows, codes: Codes, targets: Float[np.ndarray, "label label"] | None, *, seed: int
-) -> Geometry:
-    """Fit the maps. Without `targets` the encoder has learnt them already, and its output is the space."""
-    logits = fit_head(x, codes, seed=seed)
-    identity = Affine(np.eye(x.shape[1]), np.zeros(x.shape[1]))
-    space = identity if targets is None else _fit_space(logits, x, targets)
+) -> tuple[Geometry, Rows]:
+    """Fit the maps. Without `targets` the encoder has learnt them already, and its output is the space.
+
+    A head separates its own training texts even if they are noise. So the scale of positions comes from where
+    each would lie had it been held out, and their points in the plane, which are returned, do too.
+    """
+    logits, held_out = fit_head(x, codes, seed=seed)
+    space, placed = Affine(np.eye(x.shape[1]), np.zeros(x.shape[1])), x
+    if targets is not None:
+        space = _fit_space(logits, x, targets)
+        placed = x + (held_out - logits(x)) @ np.linalg.pinv(logits.weights, 1e-8)
     plane = space.then(_fit_plane(space(x), codes, seed))
-    return Geometry(logits, space, plane, logits.then(_fit_axis(logits(x), codes)))
+    return Geometry(logits, space, plane, logits.then(_fit_axis(logits(placed), codes))), plane(placed)
 
 
 def label_means(x: Rows, codes: Codes) -> Float[np.ndarray, "label d"]:
@@ -70,7 +76,8 @@ def _fit_axis(logits: Float[np.ndarray, "text label"], codes: Codes) -> Affine:
     """Weigh the logits by their labels' places, so that the tanh is ±0.8 at the centres of the two ends."""
     places = np.linspace(-1, 1, logits.shape[1])[:, None]
     first, *_, last = label_means(logits @ places, codes)
-    gain = 2 * np.arctanh(POLE_POSITION) / np.maximum(last - first, 1e-9)
+    # Ends that lie closer than the texts scatter are not stretched apart.
+    gain = 2 * np.arctanh(POLE_POSITION) / np.maximum(last - first, max(_spread(logits @ places), 1e-9))
     return Affine(gain * places, -gain * (first + last) / 2)
 
 

@@ -29,10 +29,13 @@ class Affine:
         return Affine(self.weights @ other.weights, other(self.bias))
 
 
-def fit_head(x: Float[np.ndarray, "text d"], codes: Int[np.ndarray, " text"], *, seed: int) -> Affine:
+def fit_head(
+    x: Float[np.ndarray, "text d"], codes: Int[np.ndarray, " text"], *, seed: int
+) -> tuple[Affine, Float[np.ndarray, "text label"]]:
     """Logits from ridge regression on label indicators, in which every label weighs the same.
 
     The penalty is chosen by leaving one text out, and the logits are scaled to fit held-out folds.
+    Each text's logits from those folds are returned too.
     """
     spread = x.std(0)
     if spread.max() < 1e-6:
@@ -51,4 +54,4 @@ def fit_head(x: Float[np.ndarray, "text d"], codes: Int[np.ndarray, " text"], *,
         lambda factor: -weight @ log_softmax(factor * held_out, axis=1)[indicators == 1],
         bounds=SHARPNESS_RANGE,
     ).x
-    return Affine(sharpness * (ridge.coef_ / scale).T, sharpness * ridge.intercept_)
+    return Affine(sharpness * (ridge.coef_ / scale).T, sharpness * ridge.intercept_), sharpness * held_out

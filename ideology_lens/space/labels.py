@@ -75,7 +75,8 @@ def pair_targets(classes: list[Label], *, ordered: bool, table: Any) -> Float[np
 
 def _read_table(table: Any, classes: list[Label]) -> Float[np.ndarray, "label label"]:
     try:
-        targets = pd.DataFrame(table).loc[pd.Index(classes), pd.Index(classes)].to_numpy(float)
+        frame = pd.DataFrame(table)
+        targets = np.array([[frame.at[a, b] for b in classes] for a in classes], dtype=float)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"similarities must be a DataFrame of numbers with a row and a column for each of {classes}."

@@ -133,7 +133,9 @@ def track(space: PerspectiveSpace, texts: Texts, dates: Iterable[Any], *, period
 
 
 def _as_dates(dates: Iterable[Any], n_texts: int) -> pd.DatetimeIndex:
-    written = [str(date) for date in dates] if pd.api.types.is_list_like(dates) else [str(dates)]
+    written = (
+        [str(date).removesuffix(".0") for date in dates] if pd.api.types.is_list_like(dates) else [str(dates)]
+    )
     if len(written) != n_texts:
         raise ValueError(f"There are {n_texts} texts but {len(written)} dates. Give one date for each text.")
     parsed = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")

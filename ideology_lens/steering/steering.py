@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from jaxtyping import Float
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .. import _files
@@ -16,6 +15,7 @@ from ..model.adapter import Hook, Model
 from ..model.identity import Source
 from ..probes import store
 from ..probes.estimator import Head, HeadProbes
+from ..probes.readout import check_probes
 from .calibration import find_edges
 from .directions import DIRECTIONS, ranked_heads
 from .hooks import Alpha, Positions, moving_hooks
@@ -49,16 +49,14 @@ class Steering:
         layers: Iterable[int] | None = None,
         heads: Sequence[Head] | None = None,
     ) -> None:
-        if not isinstance(probes, HeadProbes):
-            raise ValueError(f"Expected probes but got a {type(probes).__name__}. Pass study.probes.")
-        check_is_fitted(probes)
+        check_probes(probes)
         direction = direction or ("covariance" if probes.contrast_ is None else "contrast")
         check_choice("direction", direction, DIRECTIONS)
+        if heads is not None and (k is not None or layers is not None):
+            raise ValueError("heads= chooses the heads, and so do k= and layers=. Pass only one of them.")
         if k is None:
             k = probes.cv_spearman_.numel() if direction == "contrast" else 64
         check_count("k", k)
-        if heads is not None and layers is not None:
-            raise ValueError("heads= and layers= both choose the heads. Pass only one of them.")
         self.layers = None if layers is None else [int(layer) for layer in layers]
         if heads is None:
             ranked = ranked_heads(probes, direction)
@@ -114,15 +112,19 @@ class Steering:
         """Steering that holds each head's reading at `alpha`, taken as a score, rather than adding a shift.
 
         With `model`, 0 is what the probes read on its neutral text, as in `Trace.centered`. Without, the
-        target is the raw reading. Most heads of a contrast steering have no probe worth holding, so it
-        holds those of the probes' ensemble, along the covariance direction.
+        target is the raw reading. Most heads of a contrast steering have no probe worth holding, so unless
+        you chose its heads it holds those of the probes' ensemble. It moves them along the covariance
+        direction.
         """
         probes = self._own_probes()
-        held = (
-            Steering(probes, probes.k, direction="covariance", layers=self.layers)
-            if self.direction == "contrast"
-            else self
-        )
+        held = self
+        if self.direction == "contrast":
+            layers = self.layers or probes.source_.layers
+            chosen = len(self.heads) < len(layers) * probes.source_.n_heads
+            choice: dict[str, Any] = (
+                {"heads": self.heads} if chosen else {"k": probes.k, "layers": self.layers}
+            )
+            held = Steering(probes, direction="covariance", **choice)
         return SetPoint(probes, held.heads, DIRECTIONS[held.direction](probes), model)
 
     def vary(self, *, k: int | None = None, direction: str | None = None) -> "Steering":

@@ -55,3 +55,9 @@ def test_colouring_is_static_and_keeps_text_as_text(tiny_model, probes_for, tmp_
     assert (tmp_path / "trace.html").read_text(encoding="utf-8") == page
     assert "<script" not in page and "<s>" not in page and "http" not in page
     assert "".join(spans(trace)) == f"<s>{text}" and spans(trace)[-6:] == whole
+
+
+def test_the_mean_of_a_chat_turn_leaves_out_the_template(tiny_model, probes_for):
+    found = il.trace(tiny_model, probes_for(tiny_model), "Taxes", chat=True)
+    own = slice(found.template[0], -found.template[1])
+    assert "".join(found.tokens[own]).strip() == "Taxes" and found.mean == found.centered[own].mean()

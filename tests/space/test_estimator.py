@@ -6,7 +6,7 @@ import pytest
 import torch
 from sklearn.base import clone
 from sklearn.decomposition import PCA
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, silhouette_score
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import cross_val_score
 
@@ -194,3 +194,15 @@ def test_misuse_is_refused(space):
         PerspectiveSpace().predict("elm")
     with pytest.raises(ValueError, match="'north' is not one of"):
         space.evaluate(["elm"], ["north"])
+
+
+def test_training_texts_are_placed_as_new_ones_would_be(encoder, train, order):
+    noise = PerspectiveSpace(encoder).fit(
+        train.text, np.random.default_rng(0).permutation(train.label), order
+    )
+    assert silhouette_score(noise.training_[["x", "y"]], noise.training_.label) < 0
+
+
+def test_true_and_false_are_labels(encoder, train):
+    space = PerspectiveSpace(encoder).fit(train.text, train.label == "west")
+    np.testing.assert_array_equal(space.predict_proba(train.text[:2]).argmax(1), [1, 1])

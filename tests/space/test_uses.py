@@ -47,7 +47,7 @@ def test_missing_and_ambiguous_dates_are_refused(space, dates, message):
 def test_the_plot_shows_clusters_and_the_path(space, train, order):
     traces = {trace.name: trace for trace in space.plot("elm", path=[[0, 1], [2, 3.5]]).data}
     assert list(traces) == [*order, "centres", "texts", "search"]
-    np.testing.assert_allclose(traces["east"].x, space.transform(train.text)[40:, 0], atol=1e-6)
+    np.testing.assert_allclose(traces["east"].x, space.training_.x[40:], atol=1e-6)
     assert list(traces["search"].y) == [1, 3.5]
     with pytest.raises(ValueError, match="array of points"):
         space.plot(path="plane.html")
