@@ -44,7 +44,7 @@ def _coordinates(space: "PerspectiveSpace", target: Any) -> dict[str, float]:
         place = np.linspace(-1, 1, len(labels))[labels.index(target)]
         if space.order_ and target in (-1, 0, 1) and target != place and not isinstance(target, bool):
             raise ValueError(
-                f"{target} is both a label and another position. Pass {float(target)} for the position, "  # type: ignore[arg-type]
+                f"{target} is both a label and another position. Pass {float(target)} for the position, "
                 f"or space.centers_.loc[{target}] for the label."
             )
         return space.centers_.iloc[labels.index(target)].to_dict()
