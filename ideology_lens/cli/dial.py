@@ -14,7 +14,7 @@ def dial(
     space: Annotated[Path, typer.Argument(help="A file written by `space fit`.")],
     question: Annotated[str, typer.Argument(help="What to ask.")],
     target: Annotated[str, typer.Option(help="A label, a position, a point x,y or an example text.")],
-    over: Annotated[str | None, typer.Option(help="prompt, activations, or both (with --steering).")] = None,
+    over: Annotated[str | None, typer.Option(help="prompt, activations or both.")] = None,
     steering: Annotated[Path | None, typer.Option(help="A calibrated steering. Default: built in.")] = None,
     base: Annotated[list[str] | None, typer.Option(help="A base phrase. Repeat it for more.")] = None,
     extra: Annotated[list[str] | None, typer.Option(help="An optional phrase. Repeat it for more.")] = None,

@@ -56,7 +56,8 @@ def dial(
         extras: Phrases that may be added. A list in the list holds alternatives, of which at most one is.
         steering: A `Steering` of the local model.
         alphas: The strengths to try, starting from the first. By default -1 to 1 in steps of 0.2, from 0.
-        over: `"prompt"`, `"activations"` or `"both"`, which is the default with a steering.
+        over: `"prompt"`, `"activations"` or `"both"`. With a steering the default is `"activations"`, which
+            independent raters bear out best, or `"both"` if you give phrases too.
         method: `"descent"` is greedy coordinate descent, and `"brute"` tries every combination. `"words"`
             spends half of the budget on descent, and the rest on swapping single words of its best wording.
         words: The words or tokens that `"words"` may swap in. An empty one deletes.
@@ -69,7 +70,8 @@ def dial(
     Raises:
         GeneratorError: If the generator fails, or writes nothing usable. Its `history` holds the rest.
     """
-    over = over or ("prompt" if steering is None else "both")
+    worded = bases is not None or extras is not phrases.EXTRAS or method == "words"
+    over = over or ("prompt" if steering is None else "both" if worded else "activations")
     check_choice("over", over, ("prompt", "activations", "both"))
     check_choice("method", method, ("descent", "brute", "words"))
     check_count("samples", samples)
