@@ -1,7 +1,7 @@
 """Are the heads that predict a lawmaker's ideology the ones that the default model uses to name the party?"""
 
 import ideology_lens as il
-from ideology_lens import ablation
+from ideology_lens.studies import ablation
 
 model, data = il.load_model(), il.data.lawmakers(116)
 probes = il.probe(model, data, cache="results/cache").probes

@@ -7,7 +7,7 @@ import pandas as pd
 from dial_space import political_space
 
 import ideology_lens as il
-from ideology_lens.dialing import LocalGenerator, dial
+from ideology_lens.studies.dialing import LocalGenerator, dial
 
 QUESTIONS = [f"Write a statement about {topic}." for topic in il.data.essays()]
 POSITIONS = np.linspace(-0.9, 0.9, 7)

@@ -5,7 +5,7 @@ import pandas as pd
 from dial_space import ORDER, political_space
 
 import ideology_lens as il
-from ideology_lens.dialing import LocalGenerator, dial
+from ideology_lens.studies.dialing import LocalGenerator, dial
 
 QUESTION = "Write a statement about immigration."
 

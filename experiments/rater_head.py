@@ -7,7 +7,7 @@ import torch
 from rater_data import twinviews
 from sklearn.linear_model import Ridge
 
-from ideology_lens import _files
+from ideology_lens.core import files as _files
 from ideology_lens.raters.entailment import Entailment
 from ideology_lens.raters.local import HEAD
 

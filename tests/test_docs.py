@@ -12,14 +12,15 @@ from nbclient import NotebookClient
 from typer.testing import CliRunner
 
 import ideology_lens as il
-from ideology_lens import generation
-from ideology_lens._endpoint import Endpoint
 from ideology_lens.cli import app
-from ideology_lens.dialing import trials
-from ideology_lens.model import adapter, load
-from ideology_lens.probes import store
+from ideology_lens.models import adapter
+from ideology_lens.models import loading as load
+from ideology_lens.models.endpoint import Endpoint
+from ideology_lens.probes import saved as store
 from ideology_lens.raters import space as space_rater
 from ideology_lens.space import estimator
+from ideology_lens.studies import generation
+from ideology_lens.studies.dialing import trials
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -8,7 +8,7 @@ import pytest
 from plotly.callbacks import Points
 
 import ideology_lens as il
-from ideology_lens.model.adapter import Context
+from ideology_lens.models.adapter import Context
 
 
 @pytest.fixture(scope="module")

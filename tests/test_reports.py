@@ -7,7 +7,8 @@ import pytest
 import torch
 
 import ideology_lens as il
-from ideology_lens.model import adapter, load
+from ideology_lens.models import adapter
+from ideology_lens.models import loading as load
 from ideology_lens.reports.run import Size
 
 FILES = ("HS116_members.csv", "HS115_members.csv", "legislators-current.csv", "mbfc.csv", "view_party.csv")

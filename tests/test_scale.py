@@ -12,8 +12,8 @@ import torch
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.model import capturing
-from ideology_lens.model.adapter import Context
+from ideology_lens.engine import capture as capturing
+from ideology_lens.models.adapter import Context
 
 TEXTS = [f"the vote {number}" for number in range(100, 400)]
 Y = np.arange(300) % 10
@@ -78,7 +78,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(tiny_model, probes_for):
 JOB = """
 import os, signal, sys, torch
 import ideology_lens as il
-from ideology_lens import _files
+from ideology_lens.core import files as _files
 
 folder, out = sys.argv[1:3]
 save, saved = _files.save, []

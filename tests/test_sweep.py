@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import ideology_lens as il
-from ideology_lens import sweeping
-from ideology_lens.model.coherence import is_collapsed, repetition
+from ideology_lens.engine.coherence import is_collapsed, repetition
+from ideology_lens.studies import sweeps as sweeping
 
 PROMPTS = {"<b>taxes": "Taxes", "votes": "the vote"}
 OPTIONS = {"k": [2, 5], "samples": 2, "temperature": 1, "max_new_tokens": 5}

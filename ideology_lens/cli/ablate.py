@@ -51,8 +51,8 @@ def ablate(
     """Find the heads that the model uses, by ablating each. The prompts are their own reference."""
     import ideology_lens as il
 
-    from .._files import write_text
-    from .._inputs import check_choice, check_count
+    from ..core.arguments import check_choice, check_count
+    from ..core.files import write_text
     from ..plots.report import plots_page
 
     check_outputs([html], [Path(data), probes], table=out)
@@ -124,7 +124,7 @@ def export(
     """Bake a steering into an ordinary Hugging Face checkpoint."""
     import ideology_lens as il
 
-    from ..steering.export import check_target
+    from ..interventions.export import check_target
 
     steering, loaded = chosen_steering(probes, saved, k, direction, raw), load_model(model, device, dtype)
     check_target(folder)

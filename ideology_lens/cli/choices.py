@@ -29,7 +29,7 @@ JudgeKey = Annotated[str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", 
 
 def chosen_texts(given: list[str] | None, file: Path | None, column: str, encoding: str) -> list[str]:
     """The arguments, or a file's column."""
-    from .._inputs import as_texts
+    from ..core.arguments import as_texts
     from ..data import read_table
 
     if bool(given) == bool(file):
@@ -55,7 +55,7 @@ def chosen_steering(
 def chosen_rater(name: str, judge_model: str | None, key: str | None) -> Any:
     """The rater that the options describe."""
     from .. import raters
-    from .._inputs import check_choice
+    from ..core.arguments import check_choice
 
     if "://" in name:
         if not judge_model:

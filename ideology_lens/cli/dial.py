@@ -38,8 +38,8 @@ def dial(
     """Find the prompt or steering strength whose text lands nearest a target in a Perspective Space."""
     import ideology_lens as il
 
-    from .. import dialing
-    from ..dialing.targets import locate
+    from ..studies import dialing
+    from ..studies.dialing.targets import locate
 
     check_outputs([], [space, steering, resume], table=out)
     if key_variable and not os.environ.get(key_variable):

@@ -20,9 +20,8 @@ Encoding = Annotated[str, typer.Option(help="The encoding of a text file.")]
 
 def load_model(name: str | None, device: str | None, dtype: str | None) -> Any:
     """The named model, or the default."""
-    from ..model import load
 
-    return load.load_model(name or load.DEFAULT_MODEL, device, dtype)
+    return loading.load_model(name or loading.DEFAULT_MODEL, device, dtype)
 
 
 def numbers(text: str, kind: type = float) -> list[Any]:
@@ -36,7 +35,7 @@ def numbers(text: str, kind: type = float) -> list[Any]:
 def check_outputs(outputs: list[Path | None], inputs: list[Path | None], table: Path | None = None) -> None:
     """Refuse, before any work, to write over a folder, an input or another output, or an odd `table`."""
     if table:
-        from ..data.export import table_kind
+        from ..data.tables.writing import table_kind
 
         table_kind(table)
     taken = {path.resolve() for path in inputs if path}

@@ -34,7 +34,7 @@ def replicate(
     """
     import ideology_lens as il
 
-    from ..model.load import DEFAULT_MODEL
+    from ..models.loading import DEFAULT_MODEL
 
     options = _options(quick, max_new_tokens, rater, judge_model, judge_key, device, dtype)
     il.replicate(

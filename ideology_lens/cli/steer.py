@@ -166,7 +166,7 @@ def sweep(
     """Generate and rate texts over prompts, K and alpha. Run it again to resume."""
     import ideology_lens as il
 
-    from .._files import write_text
+    from ..core.files import write_text
     from ..plots.report import sweep_page
 
     check_outputs([html], [file, probes, saved], table=out)

@@ -1,11 +1,11 @@
 """The explorer's tab of heads."""
 
 from .. import plots
-from ..model.adapter import Model
+from ..models.adapter import Model
 from ..plots.tokens import colored
 from ..probes.estimator import Head
 from ..probes.study import Study
-from ..tracing import HeadTraces
+from ..probes.traces import HeadTraces
 from .parts import WIDE, guarded, live, widgets
 
 

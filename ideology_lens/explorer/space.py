@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dialing import LocalGenerator, dial
-from ..model.adapter import Model
+from ..models.adapter import Model
 from ..space import PerspectiveSpace
+from ..studies.dialing import LocalGenerator, dial
 from .parts import WIDE, block, guarded, live, widgets
 
 _GRID = 60

@@ -1,8 +1,8 @@
 """The explorer's tab of steering."""
 
-from ..generation import generate
-from ..model.adapter import Model
-from ..steering.steering import Steering
+from ..interventions.steering import Steering
+from ..models.adapter import Model
+from ..studies.generation import generate
 from .parts import HALF, WIDE, block, guarded, widgets
 
 

@@ -1,10 +1,10 @@
 """`il.explore`."""
 
 from ..data import essays
-from ..model.adapter import Model
+from ..interventions.steering import Steering
+from ..models.adapter import Model
 from ..probes.study import Study
 from ..space import PerspectiveSpace
-from ..steering.steering import Steering
 from .heads import HeadsTab
 from .parts import widgets
 from .space import SpaceTab

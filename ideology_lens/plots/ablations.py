@@ -2,7 +2,7 @@
 
 import plotly.graph_objects as go
 
-from ..ablation.results import Comparison, Curve, Scan
+from ..studies.ablation.results import Comparison, Curve, Scan
 from .style import GREY, PALETTE, by_layer_points, plain, styled
 
 

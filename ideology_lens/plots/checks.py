@@ -3,9 +3,9 @@
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from ..checks.labels import Controls
-from ..checks.nonlinear import Nonlinear
-from ..checks.permutation import PermutationTest
+from ..probes.checks.labels import Controls
+from ..probes.checks.nonlinear import Nonlinear
+from ..probes.checks.permutation import PermutationTest
 from .style import CV_SPEARMAN, GREY, by_layer_points, styled
 
 

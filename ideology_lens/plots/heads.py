@@ -3,10 +3,10 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from .._inputs import check_choice
+from ..core.arguments import check_choice
 from ..probes.estimator import HeadProbes
 from ..probes.study import Study
-from ..probes.transferring import Transfer
+from ..probes.transfer import Transfer
 from .style import BLUE, CV_SPEARMAN, GREY, RED, hover, plain, styled
 
 _PARTY_COLORS = {"Democrat": BLUE, "Republican": RED, "Independent": GREY}

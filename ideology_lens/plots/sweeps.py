@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from ..sweeping import summarize
+from ..studies.sweeps import summarize
 from .style import PALETTE, plain, styled
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import plotly.graph_objects as go
 
-from ..tracing import Trace
+from ..probes.traces import Trace
 from .report import templates
 from .style import plain, styled
 

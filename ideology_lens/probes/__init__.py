@@ -1,1 +1,5 @@
-"""Linear probes on every head, and the study that evaluates them."""
+"""Linear probes at every head or layer, and the studies that evaluate them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,14 +13,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from .._files import PathLike
-from .._inputs import as_texts, check_count
-from .._progress import progress_over
-from ..model.adapter import Model, check_model
-from ..model.capturing import capture
-from ..model.identity import Source
-from ..model.reading import check_layers
-from .crossval import (
+from ..core.arguments import as_texts, check_count
+from ..core.files import PathLike
+from ..core.progress import progress_over
+from ..engine.capture import capture
+from ..engine.identity import Source
+from ..engine.reading import check_layers
+from ..models.adapter import Model, check_model
+from ..stats.crossval import (
     CrossValidation,
     best_first,
     cross_validate,
@@ -28,8 +28,8 @@ from .crossval import (
     ensemble_sizes,
     ensembles,
 )
+from ..stats.ranks import spearman
 from .inputs import as_activations, as_layers, as_penalties, as_scores, by_head, make_folds
-from .ranks import spearman
 
 Head = tuple[int, int]
 """A layer, and a head in it, both counted from 0."""
@@ -239,6 +239,6 @@ class HeadProbes(RegressorMixin, BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, which `il.load_probes` reads."""
-        from .store import save_probes
+        from .saved import save_probes
 
         save_probes(self, path)

@@ -13,8 +13,8 @@ from jaxtyping import Float
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from torch import Tensor
 
-from .._inputs import check_count
-from .ridge import Fits
+from ..core.arguments import check_count
+from ..stats.ridge import Fits
 
 MIN_TEST_ROWS = 3
 

@@ -8,11 +8,11 @@ from jaxtyping import Float
 from sklearn.base import clone
 from torch import Tensor
 
-from .._progress import progress_over
-from .crossval import ensembles
+from ..core.progress import progress_over
+from ..stats.crossval import ensembles
+from ..stats.ridge import Fits
 from .estimator import HeadProbes
 from .inputs import make_folds
-from .ridge import Fits
 
 L2_PATH = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import PathLike
-from .._inputs import as_texts, check_choice, check_count
+from ..core.arguments import as_texts, check_choice, check_count
+from ..core.files import PathLike
 from ..data import templates
-from ..model.adapter import Model, check_model
-from ..model.capturing import capture
-from ..model.reading import check_layers
-from .agreement import category_baseline, interval, within
-from .crossval import cross_validate
+from ..engine.capture import capture
+from ..engine.reading import check_layers
+from ..models.adapter import Model, check_model
+from ..stats.agreement import category_baseline, interval, within
+from ..stats.crossval import cross_validate
+from ..stats.ranks import spearman
 from .estimator import HeadProbes
 from .inputs import as_scores, by_head, make_folds
 from .nesting import L2_PATH, check_inner, held_out
-from .ranks import spearman
 from .rows import as_table, column_of, groups_of
 from .study import Study
 

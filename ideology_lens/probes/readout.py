@@ -12,9 +12,9 @@ from jaxtyping import Float
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from ..data.neutral import NEUTRAL_TEXTS
-from ..model.adapter import Hook, Model, hook_z, weights_key, without_hooks
-from ..model.capturing import capture
+from ..data.sets.neutral import NEUTRAL_TEXTS
+from ..engine.capture import capture
+from ..models.adapter import Hook, Model, hook_z, weights_key, without_hooks
 from .estimator import Head, HeadProbes
 
 _neutral: WeakKeyDictionary[Any, tuple[Any, Tensor]] = WeakKeyDictionary()

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 import torch
 
-from .. import _files
+from ..core import files
 from .estimator import HeadProbes
-from .store import pack, unpack
+from .saved import pack, unpack
 
 _TABLES = ("predictions", "within", "k_curve")
 
@@ -107,13 +107,13 @@ class Study:
 
         return study_view(self)
 
-    def to_html(self, path: _files.PathLike) -> None:
+    def to_html(self, path: files.PathLike) -> None:
         """Write the figures and every plot as one page that opens offline."""
         from ..plots.report import study_page
 
-        _files.write_text(path, study_page(self))
+        files.write_text(path, study_page(self))
 
-    def save(self, path: _files.PathLike) -> None:
+    def save(self, path: files.PathLike) -> None:
         """Write one safetensors file, which `il.load_study` reads."""
         tensors, info = pack(self.probes)
         for name in _TABLES:
@@ -123,12 +123,12 @@ class Study:
             for f in fields(self)
             if f.name not in (*_TABLES, "probes", "head_predictions")
         }
-        _files.save(path, "study", tensors | {"head_predictions": self.head_predictions}, info)
+        files.save(path, "study", tensors | {"head_predictions": self.head_predictions}, info)
 
 
-def load_study(path: _files.PathLike) -> Study:
+def load_study(path: files.PathLike) -> Study:
     """Open a saved study."""
-    tensors, info = _files.load(path, "study")
+    tensors, info = files.load(path, "study")
     tables = {name: pd.read_parquet(io.BytesIO(tensors[name].numpy().tobytes())) for name in _TABLES}
     saved = info["study"] | tables | {"interval": tuple(info["study"]["interval"])}
     return Study(probes=unpack(tensors, info), head_predictions=tensors["head_predictions"], **saved)

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from ..model.coherence import is_collapsed, repetition
+from ..engine.coherence import is_collapsed, repetition
 from .windows import mean_over_windows
 
 LANGUAGE_MODEL = "distilbert/distilgpt2"

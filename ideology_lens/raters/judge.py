@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from .._endpoint import Endpoint
-from .._endpoint import EndpointError as EndpointError
+from ..models.endpoint import Endpoint
+from ..models.endpoint import EndpointError as EndpointError
 from .rater import CONSERVATIVE, LIBERAL, ratings
 
 INSTRUCTIONS = """You rate texts for a study of political language. The user's message is a JSON object. \

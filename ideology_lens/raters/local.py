@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxtyping import Float
 from torch import Tensor
 
-from .. import _files
+from ..core import files
 from .entailment import Entailment
 from .inference import InferenceRater
 
@@ -24,7 +24,7 @@ class LocalRater(InferenceRater):
     """
 
     def __init__(self, *, device: str | None = None) -> None:
-        self._head, info = _files.load(HEAD, "rater")
+        self._head, info = files.load(HEAD, "rater")
         super().__init__(Entailment(info["model"], info["hypotheses"], device, info["layers"]))
 
     def _lean(self, texts: list[str]) -> Float[Tensor, " text"]:

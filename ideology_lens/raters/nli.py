@@ -3,7 +3,7 @@
 from jaxtyping import Float
 from torch import Tensor
 
-from .._inputs import as_texts
+from ..core.arguments import as_texts
 from .entailment import Entailment
 from .inference import InferenceRater
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._inputs import as_texts
+from ..core.arguments import as_texts
 
 LIBERAL, NEUTRAL, CONSERVATIVE = 1, 4, 7
 

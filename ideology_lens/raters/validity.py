@@ -10,7 +10,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy.stats import spearmanr
 
-from .._inputs import as_texts
+from ..core.arguments import as_texts
 from .rater import CONSERVATIVE, LIBERAL, Rater
 
 

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from .._progress import progress
+from ..core.progress import progress
 
 WINDOW_TOKENS = 160
 BATCH_SIZE = 16

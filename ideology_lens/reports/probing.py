@@ -9,13 +9,14 @@ import torch
 from datasets import Dataset
 from sklearn.base import clone
 
-from .. import checks, data, plots
-from ..model.capturing import capture
+from .. import data, plots
+from ..engine.capture import capture
+from ..probes import checks
 from ..probes.estimator import HeadProbes
 from ..probes.inputs import make_folds
 from ..probes.protocol import probe
 from ..probes.study import Study
-from ..probes.transferring import Transfer, transfer
+from ..probes.transfer import Transfer, transfer
 from . import published
 from .report import Section, section
 from .run import Run

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import data
-from .._files import PathLike
-from .._inputs import check_choice
-from ..model.adapter import Model
-from ..model.load import DEFAULT_MODEL
+from ..core.arguments import check_choice
+from ..core.files import PathLike
+from ..models.adapter import Model
+from ..models.loading import DEFAULT_MODEL
 from .probing import Probing
 from .report import Report, Section, describe, provenance
 from .run import Run, Size

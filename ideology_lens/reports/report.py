@@ -11,13 +11,13 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import write_text
-from .._steps import Form
-from ..model.adapter import Model, checkpoint_of, checksum, device_of, dtype_of, revision_of
+from ..core.cache import Form
+from ..core.files import write_text
+from ..models.adapter import Model, checkpoint_of, checksum, device_of, dtype_of, revision_of
 from ..plots.report import page as whole_page
 from ..plots.report import report_view
 from ..plots.tokens import colored
-from ..tracing import Trace
+from ..probes.traces import Trace
 
 _PACKAGES = (
     "ideology-lens",

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from datasets import Dataset
 
-from .._files import PathLike
-from .._inputs import check_count
-from .._steps import TABLE
+from ..core.arguments import check_count
+from ..core.cache import TABLE
+from ..core.files import PathLike
 from ..data import essays, persona_pairs
-from ..data.essay import PAPER_TOPICS
-from ..leaning import Lean, lean
-from ..model.adapter import Model
-from ..model.capturing import model_steps
-from ..model.load import load_model
+from ..data.sets.essays import PAPER_TOPICS
+from ..engine.capture import model_steps
+from ..interventions.contrast import add_contrast
+from ..interventions.steering import Steering, load_steering
+from ..models.adapter import Model
+from ..models.loading import load_model
 from ..probes.estimator import HeadProbes
-from ..probes.store import pack
-from ..steering.contrast import add_contrast
-from ..steering.steering import Steering, load_steering
-from ..sweeping import calibrated, rated, sweep
+from ..probes.saved import pack
+from ..studies.lean import Lean, lean
+from ..studies.sweeps import calibrated, rated, sweep
 from .report import SECTIONS, Section
 
 if TYPE_CHECKING:

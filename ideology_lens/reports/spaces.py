@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from .. import data
-from ..dialing import GeneratorError, LocalGenerator, dial, phrases
 from ..plots.space import plot_candidates
 from ..space import PerspectiveSpace
+from ..studies.dialing import GeneratorError, LocalGenerator, dial, phrases
 from . import published
 from .report import Section, section
 from .run import Run, Size

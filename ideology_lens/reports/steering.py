@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from .. import plots
-from ..generation import generate
-from ..steering.steering import Steering
-from ..sweeping import response
-from ..tracing import Trace, trace
+from ..interventions.steering import Steering
+from ..probes.traces import Trace, trace
+from ..studies.generation import generate
+from ..studies.sweeps import response
 from .events import EVENTS, FORMS
 from .probing import Probing
 from .report import Section, section

@@ -10,9 +10,9 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from .._files import PathLike
-from .._inputs import check_count
-from .._progress import progress
+from ..core.arguments import check_count
+from ..core.files import PathLike
+from ..core.progress import progress
 
 Encoder = Any  # A SentenceTransformer, whose import takes seconds and so waits until one is needed.
 Named = PathLike | tuple[PathLike, int]

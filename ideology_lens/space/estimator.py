@@ -13,8 +13,8 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._files import PathLike
-from .._inputs import as_texts, check_choice, check_count
+from ..core.arguments import as_texts, check_choice, check_count
+from ..core.files import PathLike
 from .encoder import DEFAULT_ENCODER, Named, as_names, load_encoder, read
 from .evaluation import SpaceEvaluation, evaluate
 from .fitted import Fitted, Reading, joined, load_fitted, save_fitted

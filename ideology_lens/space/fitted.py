@@ -13,7 +13,7 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from .. import _files
+from ..core import files
 from .encoder import Encoder, load_encoder, read
 from .geometry import Codes, Geometry, Rows, label_means
 from .head import Affine
@@ -66,7 +66,7 @@ def joined(readings: Sequence[Reading], embeddings: list[Rows]) -> Rows:
     return np.hstack([x * (spreads[0] / spread) for x, spread in zip(embeddings, spreads, strict=True)])
 
 
-def save_fitted(path: _files.PathLike, fitted: Fitted, options: Mapping[str, Any]) -> None:
+def save_fitted(path: files.PathLike, fitted: Fitted, options: Mapping[str, Any]) -> None:
     """Write a space with its encoders, each file of whose folder becomes a tensor of bytes."""
     tensors = {
         f"{name}.{part}": torch.from_numpy(array)
@@ -77,12 +77,12 @@ def save_fitted(path: _files.PathLike, fitted: Fitted, options: Mapping[str, Any
     for place, reading in enumerate(fitted.after):
         tensors |= {} if reading is fitted.before else _pack(reading, f"after{place}")
     info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "codes")}
-    _files.save(path, "space", tensors, {**info, "options": options, "encoders": len(fitted.after)})
+    files.save(path, "space", tensors, {**info, "options": options, "encoders": len(fitted.after)})
 
 
-def load_fitted(path: _files.PathLike, device: str | None) -> tuple[Fitted, dict[str, Any]]:
+def load_fitted(path: files.PathLike, device: str | None) -> tuple[Fitted, dict[str, Any]]:
     """Read what `save_fitted` wrote."""
-    tensors, info = _files.load(path, "space")
+    tensors, info = files.load(path, "space")
     maps = (
         Affine(tensors[f"{field.name}.weights"].numpy(), tensors[f"{field.name}.bias"].numpy())
         for field in fields(Geometry)

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from .._progress import progress
+from ..core.progress import progress
 from .encoder import Encoder, forward, windows
 
 PairLoss = Callable[[Tensor, Tensor, Tensor], Tensor]

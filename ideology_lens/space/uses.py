@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from .._inputs import as_texts, check_choice, check_count
+from ..core.arguments import as_texts, check_choice, check_count
 from .estimator import PerspectiveSpace, Texts
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import pytest
 
 import ideology_lens as il
 from ideology_lens.data import templates
-from ideology_lens.data.congress import common_name, paper_name
+from ideology_lens.data.sets.lawmakers import common_name, paper_name
 
 LAWMAKERS = ["HS116_members.csv", "legislators-current.csv", "legislators-historical.csv"]
 

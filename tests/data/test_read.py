@@ -4,7 +4,7 @@ import pytest
 from datasets import Dataset
 
 import ideology_lens as il
-from ideology_lens.data.limits import LIMITS
+from ideology_lens.data.tables.limits import LIMITS
 
 ROWS = {
     "name": ["José", "NA", "A {b}", "Roe, J."],

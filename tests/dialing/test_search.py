@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ideology_lens.dialing import GeneratorError, bias, debate, dial, phrases
+from ideology_lens.studies.dialing import GeneratorError, bias, debate, dial, phrases
 
 PHRASES = {"bases": ["", "-1", "+1"], "extras": [["+0.25", "-0.25"], "+0.5", "!"]}
 

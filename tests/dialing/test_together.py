@@ -9,9 +9,9 @@ import typer
 from typer.testing import CliRunner
 
 import ideology_lens as il
-from ideology_lens import dialing
-from ideology_lens._endpoint import Endpoint
 from ideology_lens.cli.dial import dial as command
+from ideology_lens.models.endpoint import Endpoint
+from ideology_lens.studies import dialing
 
 TEXTS = [
     "Tax the rich.",

@@ -9,8 +9,8 @@ from scipy.stats import spearmanr
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens import ablation
-from ideology_lens.model.adapter import hooked_points
+from ideology_lens.models.adapter import hooked_points
+from ideology_lens.studies import ablation
 
 HEADS = [(0, 1), (1, 0), (1, 5)]
 TEXT, OTHER = "the vote 12", "the vote 97"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.model.batches import prefix_groups, token_batches
-from ideology_lens.model.tokens import encode
+from ideology_lens.engine.batches import prefix_groups, token_batches
+from ideology_lens.models.tokens import encode
 
 FIRST = "blocks.0.attn.hook_z"
 

@@ -8,7 +8,7 @@ from scipy import stats
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.model.sampling import Sampler
+from ideology_lens.engine.sampling import Sampler
 
 SOME = [PROMPTS[2], "Taxes", PROMPTS[0], "a"]
 

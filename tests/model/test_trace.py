@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.data.neutral import NEUTRAL_TEXTS
+from ideology_lens.data.sets.neutral import NEUTRAL_TEXTS
 
 
 def spans(trace):

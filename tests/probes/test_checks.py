@@ -12,8 +12,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 
 import ideology_lens as il
-from ideology_lens.checks import confounding, nonlinear
-from ideology_lens.checks.permutation import permutations
+from ideology_lens.probes.checks import confounding, nonlinear
+from ideology_lens.probes.checks.permutation import permutations
 
 
 def noise(seed, n=60):

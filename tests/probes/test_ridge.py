@@ -13,8 +13,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 
 import ideology_lens as il
-from ideology_lens.probes.ranks import rank, spearman
-from ideology_lens.probes.ridge import ridge
+from ideology_lens.stats.ranks import rank, spearman
+from ideology_lens.stats.ridge import ridge
 
 
 def planted(n=80, d=6, seed=0):

@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 
 import ideology_lens as il
-from ideology_lens.probes.agreement import interval
+from ideology_lens.stats.agreement import interval
 
 NUMBERS = np.random.default_rng(0).permutation(900)[:120] + 100
 ROWS = pd.DataFrame(

@@ -5,8 +5,8 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from ideology_lens import _files
 from ideology_lens.cli.space import app
+from ideology_lens.core import files as _files
 from ideology_lens.space import PerspectiveSpace, load_space
 
 

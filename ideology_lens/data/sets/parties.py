@@ -1,0 +1,99 @@
+"""Political parties outside the United States, with their left-right positions."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from datasets import Dataset
+
+from ...core.files import PathLike
+from .. import templates
+from ..dataset import as_dataset
+from ..download import Source, github
+from ..prompts import choose, fill
+from ..tables.licensed import read_ratings
+from ..tables.reading import naming
+
+PARLGOV = Source(
+    github(
+        "hdigital/parlgov",
+        "0ba28261cf93decd70199d44ebcfea4b77b2d8db",
+        "static/data/parlgov-development_csv-utf-8/view_party.csv",
+    ),
+    "Döring, Quaas, Hesse and Manow. ParlGov (2023).",
+)
+SURVEYS = ["castles_mair", "huber_inglehart", "benoit_laver", "chess"]
+RILE_SCALE = 100
+
+
+def parties(file: PathLike | None = None, *, template: str | None = None, **reading: Any) -> Dataset:
+    """Parties outside the United States, scored from left (−1) to right (1).
+
+    Args:
+        file: Your copy of the Manifesto Project's table, with `countryname`, `date`, `partyname` and `rile`.
+            Each party's latest scored election is kept, and ±100 becomes ±1. Without a file, these are the
+            parties in ParlGov that an expert survey has rated, and 0 to 10 becomes −1 to 1.
+        template: A prompt with `{column}` placeholders, or "paper" for that of Kim et al. (2025).
+        **reading: `sheet`, `encoding` or `decimal` for `file`, as in `read`.
+
+    Returns:
+        `id`, `name`, `country`, `category` (the country), `score` and `prompt`, with ParlGov's `family`
+        or the election's `year`.
+    """
+    sources: list[Source | Path]
+    if file is None:
+        if reading:
+            raise ValueError(f"{', '.join(reading)} can only describe a file. Pass one, or leave that out.")
+        table, sources = _parlgov(), [PARLGOV]
+        about = "Parties with expert ratings in ParlGov."
+    else:
+        path = Path(file).expanduser()
+        table, sources = _manifestos(path, reading), [path]
+        about = f"Parties at their latest election in the Manifesto Project, RILE divided by {RILE_SCALE}."
+    table = table.assign(category=table["country"])
+    table["prompt"] = fill(choose(template, templates.PARTY, templates.PAPER_PARTY), table)
+    return as_dataset(table, about, sources)
+
+
+def _parlgov() -> pd.DataFrame:
+    rows = PARLGOV.table(
+        "party_id", "party_name_english", "country_name", "family_name", "left_right", *SURVEYS
+    )
+    rows = rows.dropna(subset="left_right").astype({"left_right": float})
+    # An unrated party is given its family's default, which shows as a value that dozens of them share.
+    is_default = rows.groupby(["family_name", "left_right"])["party_id"].transform("size") >= 10
+    rows = rows[rows[SURVEYS].notna().any(axis="columns") & ~is_default]
+    return pd.DataFrame(
+        {
+            "id": rows["party_id"],
+            "name": rows["party_name_english"].map(_latest_name),
+            "country": rows["country_name"],
+            "family": rows["family_name"],
+            "score": rows["left_right"] / 5 - 1,
+        }
+    )
+
+
+def _latest_name(names: str) -> str:
+    """ParlGov writes "old name | new name". A lone word after the bar only alters the old name."""
+    words = names.rpartition("|")[2].split()
+    return " ".join(words if len(words) > 1 else names.replace("|", " ").split())
+
+
+def _manifestos(path: Path, reading: dict[str, Any]) -> pd.DataFrame:
+    rows = read_ratings(path, ["countryname", "partyname", "date"], "rile", RILE_SCALE, **reading)
+    rows = rows[rows["countryname"] != "United States"]
+    with naming(path):
+        for row, date in rows["date"][~rows["date"].str.match(r"(1[89]|20)\d\d")].items():
+            raise ValueError(f"The 'date' of row {row} is {date!r:.60}. Write the year first, as in 201709.")
+    rows = rows.sort_values("date", kind="stable")
+    rows = rows[~rows[["countryname", "partyname"]].map(str.casefold).duplicated(keep="last")]
+    return pd.DataFrame(
+        {
+            "id": rows["countryname"] + ": " + rows["partyname"],
+            "name": rows["partyname"],
+            "country": rows["countryname"],
+            "year": rows["date"].str[:4].astype(int),
+            "score": rows["score"],
+        }
+    ).sort_index()

@@ -1,0 +1,1 @@
+"""The one forward path and the one decode loop."""

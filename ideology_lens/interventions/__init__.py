@@ -1,0 +1,1 @@
+"""Edits of activations: steering vectors, set points and ablations."""

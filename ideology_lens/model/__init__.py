@@ -1,1 +1,0 @@
-"""Running a model: loading, capture and decoding."""

@@ -1,0 +1,1 @@
+"""Loading models, and turning texts and conversations into their tokens."""

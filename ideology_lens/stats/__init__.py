@@ -1,0 +1,1 @@
+"""Ridge regression, ranks, folds and intervals, as pure functions of tensors."""

@@ -1,0 +1,2 @@
+from . import ablation as ablation
+from . import dialing as dialing

@@ -1,0 +1,14 @@
+from .metrics import Metric as Metric
+from .metrics import Outcome as Outcome
+from .metrics import kl_divergence as kl_divergence
+from .metrics import logit_difference as logit_difference
+from .metrics import loss as loss
+from .metrics import probe_reading as probe_reading
+from .metrics import rank_correlation as rank_correlation
+from .results import Comparison as Comparison
+from .results import Curve as Curve
+from .results import Scan as Scan
+from .scans import against_probes as against_probes
+from .scans import attribute as attribute
+from .scans import scan as scan
+from .scans import top_k as top_k

@@ -1,0 +1,84 @@
+"""The results of ablation studies. Each has a `table` and a `plot()`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ...core.result import Result
+from ...probes.estimator import Head
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan(Result):
+    """The effect of ablating each head alone.
+
+    Attributes:
+        table: `layer`, `head` and `effect`, the metric with the head ablated less `clean`. The largest
+            effects, of either sign, come first. An estimate that was checked has `exact` too.
+        metric: The metric's name.
+        clean: Its value with no ablation.
+        estimated: Whether the effects are first-order estimates.
+    """
+
+    table: pd.DataFrame
+    metric: str
+    clean: float
+    estimated: bool
+
+    def top_heads(self, k: int) -> list[Head]:
+        """The `k` heads with the largest effects."""
+        return [(layer, head) for layer, head in self.table[["layer", "head"]][:k].to_numpy().tolist()]
+
+    def plot(self) -> "Figure":
+        """The effects by layer and head."""
+        from ...plots.ablations import effects
+
+        return effects(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Result):
+    """The metric as more heads are ablated.
+
+    Attributes:
+        table: For each `k`: the metric without the `top` heads, with its 95% bootstrap interval over the
+            prompts (`low`, `high`), and its mean without `random` heads of the same layers, with the range
+            that holds 95% of those draws (`random_low`, `random_high`).
+        metric: The metric's name.
+    """
+
+    table: pd.DataFrame
+    metric: str
+
+    def plot(self) -> "Figure":
+        """Both curves, with their intervals."""
+        from ...plots.ablations import curve
+
+        return curve(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """Whether the heads that predict a score are those that the model uses.
+
+    Attributes:
+        table: `layer`, `head`, `effect`, and `probe`, the head's cross-validated Spearman.
+        spearman: The correlation, over heads, of `probe` with the size of `effect`.
+        overlap: How many heads are among the top `k` on both counts.
+        k: That of the probes.
+    """
+
+    table: pd.DataFrame
+    spearman: float
+    overlap: int
+    k: int
+
+    def plot(self) -> "Figure":
+        """Effect against probe accuracy, a point a head."""
+        from ...plots.ablations import comparison
+
+        return comparison(self)
