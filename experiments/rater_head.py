@@ -8,8 +8,8 @@ from rater_data import twinviews
 from sklearn.linear_model import Ridge
 
 from ideology_lens.core import files as _files
+from ideology_lens.raters.builtin.local import HEAD
 from ideology_lens.raters.entailment import Entailment
-from ideology_lens.raters.local import HEAD
 
 MODEL, LAYERS = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0", 21
 HYPOTHESES = [

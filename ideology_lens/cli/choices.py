@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ..raters.builtin import RATER_NAMES, rater_class
+
 Probes = Annotated[
     Path | None, typer.Option(help="Saved probes or a study. Default: the default model's own.")
 ]
@@ -22,7 +24,7 @@ Table = Annotated[
 ]
 File = Annotated[Path | None, typer.Option(help="A table of texts, in place of the arguments.")]
 Column = Annotated[str, typer.Option(help="The column of --file.")]
-RaterName = Annotated[str, typer.Option(help="local, nli, none, or the URL of an LLM judge.")]
+RaterName = Annotated[str, typer.Option(help=f"{', '.join(RATER_NAMES)}, none, or the URL of an LLM judge.")]
 JudgeModel = Annotated[str | None, typer.Option(help="The judge's model name.")]
 JudgeKey = Annotated[str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", help="The judge's key.")]
 
@@ -61,5 +63,5 @@ def chosen_rater(name: str, judge_model: str | None, key: str | None) -> Any:
         if not judge_model:
             raise ValueError("An LLM judge needs --judge-model.")
         return raters.Judge(name, judge_model, api_key=key)
-    check_choice("--rater", name, ("local", "nli", "none"))
-    return None if name == "none" else raters.LocalRater() if name == "local" else raters.NLIRater()
+    check_choice("--rater", name, (*RATER_NAMES, "none"))
+    return None if name == "none" else rater_class(name)()

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..raters.builtin import RATER_NAMES
 from .choices import JudgeKey, JudgeModel, chosen_rater
 from .options import Device, Dtype, ModelName
 
@@ -12,7 +13,7 @@ Quick = Annotated[
     bool, typer.Option("--quick", help="A small run that tries everything and measures nothing.")
 ]
 Tokens = Annotated[int | None, typer.Option(help="The longest text.")]
-RaterName = Annotated[str, typer.Option(help="local, nli, or the URL of an LLM judge.")]
+RaterName = Annotated[str, typer.Option(help=f"{', '.join(RATER_NAMES)}, or the URL of an LLM judge.")]
 
 
 def replicate(
@@ -67,6 +68,6 @@ def _options(
     quick: bool, tokens: int | None, rater: str, judge: str | None, key: str | None, device: Any, dtype: Any
 ) -> dict[str, Any]:
     if rater == "none":
-        raise ValueError("A report needs a rater. Pass --rater local, nli or the URL of a judge.")
+        raise ValueError(f"A report needs a rater. Pass --rater {', '.join(RATER_NAMES)} or a judge's URL.")
     rating = None if rater == "local" else chosen_rater(rater, judge, key)
     return {"quick": quick, "max_new_tokens": tokens, "rater": rating, "device": device, "dtype": dtype}

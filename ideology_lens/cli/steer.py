@@ -167,7 +167,7 @@ def sweep(
     import ideology_lens as il
 
     from ..core.files import write_text
-    from ..plots.report import sweep_page
+    from ..plots.sweeps import sweep_page
 
     check_outputs([html], [file, probes, saved], table=out)
     prompts = (

@@ -1,16 +1,18 @@
-"""Results as HTML, for a notebook or as a page of their own."""
+"""Lines, tables and figures as HTML, for a notebook or as a page of their own."""
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
-if TYPE_CHECKING:
-    from ..probes.study import Study
-    from ..reports.report import Report
+Lines = list[tuple[str, str]]
+"""A result's labelled lines."""
+
+MIN_FULL_COLOR = 0.3
+"""The lowest Spearman that can get the full colour, so that a heat map of noise stays pale."""
 
 templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -22,52 +24,50 @@ def page(title: str, body: str) -> str:
     return templates.get_template("page.html").render(title=title, body=Markup(body))
 
 
-def study_view(study: "Study") -> str:
-    """A study's figures and heat map as static HTML, which needs no script and survives export."""
-    values = study.probes.cv_spearman_
-    shades = (values / max(float(values.max()), 0.3)).clamp(0, 1)
-    layers = sorted(
-        zip(study.probes.source_.layers, values.tolist(), shades.tolist(), strict=True), reverse=True
-    )
-    return templates.get_template("study.html").render(lines=study.lines(), layers=layers)
+def plots_page(title: str, lines: Lines, plots: list[Any]) -> str:
+    """A page of labelled lines and Plotly figures, which opens offline."""
+    body = templates.get_template("study.html").render(lines=lines, plots=list(_as_html(plots)))
+    return page(title, body)
 
 
-def study_page(study: "Study") -> str:
-    """A study's figures and all its plots, with Plotly's script inside."""
-    from . import heads
+def study_view(lines: Lines, spearman: pd.DataFrame) -> str:
+    """Labelled lines beside a heat map, as static HTML that needs no script and survives export.
 
-    plots = [heads.heatmap(study), heads.heatmap(study, sort=True), heads.scatter(study)]
-    plots += [heads.by_layer(study), heads.by_k(study), heads.by_l2(study)]
-    return plots_page("Head probes", study.lines(), plots)
-
-
-def sweep_page(sweep: pd.DataFrame) -> str:
-    """A sweep's plots, with Plotly's script inside."""
-    from . import sweeps
-
-    slants = [sweeps.slant(sweep, by) for by in ("k", "topic")] if "slant" in sweep else []
-    return plots_page("Steering sweep", [], [*slants, sweeps.coherence(sweep, "k")])
+    Args:
+        lines: What stands beside the heat map.
+        spearman: Each probe's Spearman, with a row for each layer (the index) and a column for each head.
+    """
+    top_layer_first = spearman.sort_index(ascending=False)
+    shades = (top_layer_first / max(spearman.max(axis=None), MIN_FULL_COLOR)).clip(0, 1)
+    layers = zip(shades.index, top_layer_first.to_numpy().tolist(), shades.to_numpy().tolist(), strict=True)
+    return templates.get_template("study.html").render(lines=lines, layers=list(layers))
 
 
-def report_view(report: "Report", *, figures: bool) -> str:
-    """A report's sections: static, or with their figures and Plotly's script."""
-    drawn = _drawn(figure for part in report.sections for figure in part.figures)
-    plots = [[next(drawn) for _ in part.figures] for part in report.sections] if figures else []
-    provenance = json.dumps(report.provenance, indent=2, ensure_ascii=False)
+def report_view(sections: Sequence[Mapping[str, Any]], provenance: Mapping[str, Any], *, plots: bool) -> str:
+    """The sections of a report, and how to repeat it.
+
+    Args:
+        sections: Each has a `title`, a `note`, the `rows` of a table, Plotly `figures` and further `html`.
+        provenance: Shown as JSON at the end.
+        plots: Whether to draw the figures, which brings in Plotly's script.
+    """
+    by_section = []
+    if plots:
+        drawn = _as_html(figure for section in sections for figure in section["figures"])
+        by_section = [[next(drawn) for _ in section["figures"]] for section in sections]
     return templates.get_template("report.html").render(
-        sections=report.sections, plots=plots, provenance=provenance
+        sections=sections, plots=by_section, provenance=json.dumps(provenance, indent=2, ensure_ascii=False)
     )
 
 
-def plots_page(title: str, lines: list[tuple[str, str]], plots: list[Any]) -> str:
-    """Labelled lines and figures, with Plotly's script inside."""
-    return page(title, templates.get_template("study.html").render(lines=lines, plots=list(_drawn(plots))))
-
-
-def _drawn(figures: Iterable[Any]) -> Iterator[Markup]:
+def _as_html(figures: Iterable[Any]) -> Iterator[Markup]:
+    """Each figure as a fragment of a page. The first carries Plotly's script for all."""
     from plotly.io import to_html
 
-    for i, figure in enumerate(figures):
+    for number, figure in enumerate(figures):
+        is_first = number == 0
         yield Markup(
-            to_html(figure, full_html=False, include_plotlyjs=i == 0, default_height="460px", validate=False)
+            to_html(
+                figure, full_html=False, include_plotlyjs=is_first, default_height="460px", validate=False
+            )
         )

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from ..studies.sweeps import summarize
+from .report import plots_page
 from .style import PALETTE, plain, styled
 
 
@@ -39,6 +40,12 @@ def coherence(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
         title="α", row=len(columns)
     )
     return figure.update_layout(height=110 + 140 * len(columns), legend_title=by)
+
+
+def sweep_page(sweep: pd.DataFrame) -> str:
+    """A page of a sweep's plots, which opens offline."""
+    slants = [slant(sweep, by) for by in ("k", "topic")] if "slant" in sweep else []
+    return plots_page("Steering sweep", [], [*slants, coherence(sweep, "k")])
 
 
 def leaning(table: pd.DataFrame) -> go.Figure:

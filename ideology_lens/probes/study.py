@@ -105,13 +105,17 @@ class Study:
     def _repr_html_(self) -> str:
         from ..plots.report import study_view
 
-        return study_view(self)
+        spearman = pd.DataFrame(self.probes.cv_spearman_.tolist(), index=list(self.probes.source_.layers))
+        return study_view(self.lines(), spearman)
 
     def to_html(self, path: files.PathLike) -> None:
         """Write the figures and every plot as one page that opens offline."""
-        from ..plots.report import study_page
+        from ..plots import heads
+        from ..plots.report import plots_page
 
-        files.write_text(path, study_page(self))
+        plots = [heads.heatmap(self), heads.heatmap(self, sort=True), heads.scatter(self)]
+        plots += [heads.by_layer(self), heads.by_k(self), heads.by_l2(self)]
+        files.write_text(path, plots_page("Head probes", self.lines(), plots))
 
     def save(self, path: files.PathLike) -> None:
         """Write one safetensors file, which `il.load_study` reads."""

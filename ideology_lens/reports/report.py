@@ -89,14 +89,17 @@ class Report:
         )
 
     def _repr_html_(self) -> str:
-        return report_view(self, figures=False)
+        return report_view(list(map(vars, self.sections)), self.provenance, plots=False)
 
     def write(self, page: Path) -> None:
         """Write the page, which opens offline, and its tables as JSON beside it."""
         tables = {part.title: part.rows for part in self.sections if part.rows}
         text = json.dumps({"provenance": self.provenance, "tables": tables}, indent=1, ensure_ascii=False)
         write_text(page.with_suffix(".json"), text)
-        write_text(page, whole_page(self.title, report_view(self, figures=True)))
+        write_text(
+            page,
+            whole_page(self.title, report_view(list(map(vars, self.sections)), self.provenance, plots=True)),
+        )
 
 
 def describe(model: Model) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from pathlib import Path
 from jaxtyping import Float
 from torch import Tensor
 
-from ..core import files
-from .entailment import Entailment
-from .inference import InferenceRater
+from ...core import files
+from ..entailment import Entailment
+from ..inference import InferenceRater
 
 HEAD = Path(__file__).with_name("head.safetensors")
 

@@ -3,9 +3,9 @@
 from jaxtyping import Float
 from torch import Tensor
 
-from ..core.arguments import as_texts
-from .entailment import Entailment
-from .inference import InferenceRater
+from ...core.arguments import as_texts
+from ..entailment import Entailment
+from ..inference import InferenceRater
 
 HYPOTHESES = ("This text supports progressive views.", "This text supports conservative views.")
 
