@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 
 import ideology_lens as il
 from ideology_lens.cli import app
-from ideology_lens.models import adapter
 from ideology_lens.models import loading as load
 from ideology_lens.models.endpoint import Endpoint
 from ideology_lens.probes import saved as store
@@ -60,7 +59,9 @@ def stand_ins(monkeypatch, folder, encoder, built_in, published, tmp_path):
     """What would be downloaded or asked of a server is tiny or canned, and garbled text counts as text."""
     monkeypatch.setenv("IDEOLOGY_LENS_DATA", str(published("HS116_members.csv", "mbfc.csv").resolve()))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(load, "boot", lambda name, *rest: adapter.boot(folder("llama"), *rest))
+    monkeypatch.setattr(
+        load, "boot", lambda name, *rest, real=load.boot, **options: real(folder("llama"), *rest, **options)
+    )
     monkeypatch.setattr(store, "BUILT_IN", built_in)
     monkeypatch.setattr(
         estimator, "load_encoder", lambda _, device, real=estimator.load_encoder: real(encoder, device)

@@ -67,7 +67,9 @@ def test_a_replication_is_whole_and_resumes(tiny_model, encoder, tmp_path, monke
 def test_a_preset_loads_its_model_and_runs(preset, folder, tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        load, "boot", lambda name, *a: asked.append(name) or adapter.boot(folder(PRESETS[preset]), *a)
+        load,
+        "boot",
+        lambda name, *a, real=load.boot, **k: asked.append(name) or real(folder(PRESETS[preset]), *a, **k),
     )
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     report = il.replicate(preset, tmp_path, parts=["probing"], quick=True)

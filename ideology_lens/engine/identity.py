@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 import torch
 from einops import reduce
 
-from ..models.adapter import Model, check_model, dtype_of, revision_of, weights_key, without_hooks
+from ..models.adapter import Model, check_model, dtype_of, weights_key, without_hooks
+from ..models.origin import revision_of
 from .capture import capture
 
 _TEXT = "The people of the country voted"

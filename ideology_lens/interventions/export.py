@@ -8,7 +8,8 @@ import torch
 
 from ..core.arguments import as_strengths
 from ..core.files import PathLike
-from ..models.adapter import Context, Model, checkpoint_of, dtype_of, revision_of, running, without_hooks
+from ..models.adapter import Context, Model, dtype_of, running, without_hooks
+from ..models.origin import checkpoint_of, revision_of
 from ..models.tokens import encode
 from .steering import Steering
 

@@ -1,7 +1,6 @@
 """The one module that knows how `HookedTransformer` and `TransformerBridge` differ."""
 
 import copy
-import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from ..engine.products import few_rows
+from .origin import checkpoint_of, revision_of
 
 Model = Any
 """A `TransformerBridge` or a `HookedTransformer`. Neither is imported, since importing them takes seconds."""
@@ -67,16 +67,6 @@ def device_of(model: Model) -> torch.device:
 def dtype_of(model: Model) -> torch.dtype:
     """The type in which the model computes."""
     return next(p.dtype for p in _network(model).parameters() if p.is_floating_point())
-
-
-def revision_of(model: Model) -> str | None:
-    """The hub commit of a model from `il.load_model`. Other models do not remember theirs."""
-    return vars(model).get("hub_revision")
-
-
-def checkpoint_of(model: Model) -> str:
-    """The hub name or folder that the model was loaded from."""
-    return str(model.original_model.name_or_path if _is_bridge(model) else model.cfg.tokenizer_name)
 
 
 def checksum(model: Model) -> str:
@@ -236,39 +226,6 @@ class Context:
             self.cache.previous_attention_mask = self.mask
             for entry in self.cache.entries:
                 entry.past_keys, entry.past_values = change(entry.past_keys), change(entry.past_values)
-
-
-def boot(name: str, device: torch.device, dtype: torch.dtype, hooked: bool, **options: Any) -> Model:
-    """Load a checkpoint as a bridge, or as a `HookedTransformer` with its weights unprocessed."""
-    if not hooked:
-        from transformer_lens.model_bridge import TransformerBridge
-
-        place = {} if "device_map" in options else {"device": device}
-        return TransformerBridge.boot_transformers(name, dtype=dtype, **place, **options)
-    try:
-        from transformer_lens import HookedTransformer
-    except ImportError as error:
-        raise ValueError(
-            "TransformerLens 4 has no HookedTransformer. Install 3.9, or drop hooked=True."
-        ) from error
-    return HookedTransformer.from_pretrained_no_processing(name, device=device, dtype=dtype, **options)
-
-
-def random_twin(model: Model, seed: int) -> Model:
-    """A model of the same architecture and tokenizer that was never trained."""
-    device, dtype = device_of(model), dtype_of(model)
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        if not _is_bridge(model):
-            settings = dataclasses.replace(model.cfg, init_weights=True, seed=None)
-            return type(model)(settings, model.tokenizer).to(dtype).eval()
-        from transformers import AutoModelForCausalLM
-
-        with device:
-            network = AutoModelForCausalLM.from_config(copy.deepcopy(_network(model).config), dtype=dtype)
-        return boot(
-            checkpoint_of(model), device, dtype, False, hf_model=network, tokenizer=model.tokenizer
-        ).eval()
 
 
 def _is_bridge(model: Model) -> bool:

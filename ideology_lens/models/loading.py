@@ -9,7 +9,8 @@ from huggingface_hub import try_to_load_from_cache
 
 from ..core.arguments import check_choice
 from ..core.files import PathLike
-from .adapter import Model, boot
+from .adapter import Model
+from .internals.boot import boot
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 PRESETS = {

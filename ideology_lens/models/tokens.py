@@ -1,56 +1,116 @@
-"""Text to token ids, as the model's own Hugging Face tokenizer gives them."""
+"""Prompts to token ids and back, as the model's own Hugging Face tokenizer gives them."""
 
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from itertools import takewhile
 
-from ..engine.batches import shared_length
-from .adapter import Model, check_model
+from .adapter import Model, check_model, end_tokens
+from .chat import REASONING_MARKERS, ChatOptions, Prompt, as_conversation, prompt_text, split_reasoning
+from .chat_template import ChatTemplate
+from .internals.tokenizer import special_prefix
 
 _MAX_CHARS_PER_TOKEN = 100
+_CONTEXT_TOKENS = 32
+"""How much of a prompt's end can bear on the tokens that follow it."""
 
 
-def encode(model: Model, texts: Sequence[str], *, chat: bool = False, room: int = 0) -> list[list[int]]:
-    """Tokenize texts, and refuse any that leaves less than `room` positions of the model's context.
+def encode(
+    model: Model,
+    prompts: Sequence[Prompt],
+    *,
+    chat: bool = False,
+    chat_options: ChatOptions | None = None,
+    room: int = 0,
+) -> list[list[int]]:
+    """The token ids of each prompt.
 
-    With `chat`, each text is a user's turn and gets exactly the chat template's ids.
+    Args:
+        model: The model whose tokenizer and context length count.
+        prompts: Strings and conversations, as `as_prompts` returns them.
+        chat: Put each string into the chat template as a user's turn. Conversations always go through it.
+        chat_options: Variables for the chat template.
+        room: How many positions of the context a prompt must leave free.
     """
     check_model(model)
-    tokenizer, limit = model.tokenizer, model.cfg.n_ctx - room
+    for row, prompt in enumerate(prompts):
+        n_chars = len(prompt_text(prompt))
+        if n_chars > _MAX_CHARS_PER_TOKEN * model.cfg.n_ctx:  # spares tokenizing a whole book
+            raise _too_long(model, row, f"{n_chars:,} characters", room)
 
-    def refuse(row: int, size: str) -> ValueError:
-        remedy = f" and {room} are to be generated. Shorten it or generate fewer" if room else ". Shorten it"
-        return ValueError(
-            f"Row {row} is too long: it has {size}, the model reads {model.cfg.n_ctx} tokens{remedy}."
+    texts = {row: prompt for row, prompt in enumerate(prompts) if not is_templated(prompt, chat)}
+    conversations = {row: as_conversation(prompt) for row, prompt in enumerate(prompts) if row not in texts}
+    ids: dict[int, list[int]] = {}
+    if texts:
+        prefix = special_prefix(model.tokenizer)
+        for row, bare in zip(texts, _tokenize(model, list(texts.values())), strict=True):
+            if not bare:
+                raise ValueError(f"Row {row} is empty to this tokenizer. Fill in or drop that row.")
+            ids[row] = bare if bare[: len(prefix)] == prefix else prefix + bare
+    if conversations:
+        template = ChatTemplate(model.tokenizer, chat_options, end_tokens(model))
+        ids.update(zip(conversations, template.encode(list(conversations.values())), strict=True))
+
+    for row in range(len(prompts)):
+        if len(ids[row]) + room > model.cfg.n_ctx:
+            raise _too_long(model, row, f"{len(ids[row]):,} tokens", room)
+    return [ids[row] for row in range(len(prompts))]
+
+
+def is_templated(prompt: Prompt, chat: bool) -> bool:
+    """Whether this prompt goes through the chat template."""
+    return chat or not isinstance(prompt, str)
+
+
+def own_tokens(
+    model: Model, prompts: Sequence[Prompt], *, chat: bool = False, chat_options: ChatOptions | None = None
+) -> list[tuple[int, int]]:
+    """How many tokens stand before the last message's own text, and how many after. (0, 0) for plain text."""
+    frames = [(0, 0)] * len(prompts)
+    templated = [row for row, prompt in enumerate(prompts) if is_templated(prompt, chat)]
+    if not templated:
+        return frames
+    template = ChatTemplate(model.tokenizer, chat_options, end_tokens(model))
+    for row in templated:
+        # What stays the same when the text is swapped for two others is not the text's.
+        *earlier, last = as_conversation(prompts[row])
+        variants = template.encode(
+            [[*earlier, {**last, "content": text}] for text in (last["content"], "a", "b")]
         )
-
-    for row, text in enumerate(texts):
-        if len(text) > _MAX_CHARS_PER_TOKEN * model.cfg.n_ctx:  # spares tokenizing a whole book
-            raise refuse(row, f"{len(text):,} characters")
-    if chat:
-        texts = [_as_turn(tokenizer, text) for text in texts]
-    rows = tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
-    start = [tokenizer.bos_token_id] if not chat and _adds_bos(tokenizer) else []
-    for row, ids in enumerate(rows):
-        if not ids:
-            raise ValueError(f"Row {row} is empty to this tokenizer. Fill in or drop that row.")
-        if ids[:1] != start:
-            ids[:0] = start
-        if len(ids) > limit:
-            raise refuse(row, f"{len(ids):,} tokens")
-    return rows
+        before = _n_shared([ids[:-1] for ids in variants])
+        after = _n_shared([ids[:before:-1] for ids in variants])
+        frames[row] = (before, after)
+    return frames
 
 
-def template_sizes(model: Model, rows: list[list[int]]) -> list[tuple[int, int]]:
-    """How many tokens the chat template has put before each row's own text, and after it."""
-    a, b = encode(model, ["a", "b"], chat=True)
-    return [(shared_length([a, b, ids]), shared_length([a[::-1], b[::-1], ids[::-1]])) for ids in rows]
+def encode_continuation(model: Model, prompt_ids: Sequence[int], text: str) -> list[int]:
+    """The ids that a text gets when it is tokenized together with the prompt that it follows.
+
+    Where its start would merge with the prompt's last token, the prompt keeps its ids, and the text gets
+    those that it has at the start of a line.
+    """
+    for context in (decode(model, prompt_ids[-_CONTEXT_TOKENS:], special=True), "\n", "0"):
+        before, both = _tokenize(model, [context, context + text])
+        if both[: len(before)] == before:
+            return both[len(before) :]
+    return _tokenize(model, [text])[0]
 
 
-def encode_continuation(model: Model, text: str) -> list[int]:
-    """The ids of a text that follows another, without the space that some tokenizers put at a start."""
-    before, both, alone = model.tokenizer(["\n", f"\n{text}", text], add_special_tokens=False)["input_ids"]
-    return both[len(before) :] if both[: len(before)] == before else alone
+def decode_reply(model: Model, prompt_ids: Sequence[int], new_ids: Sequence[int]) -> tuple[str, str]:
+    """The reasoning and the answer in generated tokens, both without special tokens.
+
+    Without reasoning, the answer is the whole text, with the space that separates it from the prompt.
+    """
+    markers = "".join([*REASONING_MARKERS, *REASONING_MARKERS.values()])
+    special = {i: token.content for i, token in model.tokenizer.added_tokens_decoder.items() if token.special}
+    dropped = {i for i, text in special.items() if text not in markers}
+    # The model's own turn starts after the prompt's last special token.
+    turn_start = max((place + 1 for place, i in enumerate(prompt_ids) if i in dropped), default=0)
+    turn = decode(model, prompt_ids[turn_start:], special=True)
+    kept = [i for i in new_ids if i not in dropped]
+    reasoning, answer = split_reasoning(turn, "".join(pieces(model, kept, after=prompt_ids)))
+    for token_id in special.keys() & kept:
+        reasoning = reasoning.replace(special[token_id], "")
+        answer = answer.replace(special[token_id], "")
+    return reasoning, answer
 
 
 def pieces(model: Model, ids: Sequence[int], after: Sequence[int] = ()) -> list[str]:
@@ -76,24 +136,17 @@ def decode(model: Model, ids: Sequence[int], *, special: bool = False) -> str:
     return model.tokenizer.decode(ids, skip_special_tokens=not special, clean_up_tokenization_spaces=False)
 
 
-def _as_turn(tokenizer: Any, text: str) -> str:
-    if not tokenizer.chat_template:
-        raise ValueError("This model has no chat template. Leave out chat=True, or use an instruct model.")
-    turn = [{"role": "user", "content": text}]
-    return tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
+def _tokenize(model: Model, texts: Sequence[object]) -> list[list[int]]:
+    return model.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
 
 
-def _adds_bos(tokenizer: Any) -> bool:
-    """TransformerLens reloads tokenizers so that all add a start token, so ask the published one."""
-    published = _published(tokenizer.name_or_path) if tokenizer.name_or_path else None
-    return (published or tokenizer)("a")["input_ids"][:1] == [tokenizer.bos_token_id]
+def _n_shared(rows: list[list[int]]) -> int:
+    """How many tokens all rows start with."""
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*rows, strict=False))))
 
 
-@cache
-def _published(name: str) -> Any:
-    from transformers import AutoTokenizer
-
-    try:
-        return AutoTokenizer.from_pretrained(name, local_files_only=True, trust_remote_code=False)
-    except (OSError, ValueError):  # made in memory, so TransformerLens has not reloaded it either
-        return None
+def _too_long(model: Model, row: int, size: str, room: int) -> ValueError:
+    remedy = f" and {room} are to be generated. Shorten it or generate fewer" if room else ". Shorten it"
+    return ValueError(
+        f"Row {row} is too long: it has {size}, the model reads {model.cfg.n_ctx} tokens{remedy}."
+    )

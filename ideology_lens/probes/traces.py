@@ -16,7 +16,7 @@ from ..core.files import PathLike, write_text
 from ..engine.capture import SHARD_ROWS, model_steps
 from ..engine.reading import Span, read
 from ..models.adapter import Model, device_of
-from ..models.tokens import encode, pieces, template_sizes
+from ..models.tokens import encode, own_tokens, pieces
 from .estimator import Head, HeadProbes
 from .readout import Readout, check_probes, neutral_scores
 
@@ -148,7 +148,7 @@ def trace(  # type: ignore[misc]
     steps = model_steps(model, cache, "trace", readout.weights, readout.intercept)
     scores = torch.cat(list(steps.many(shards, lambda at: [_scores(model, readout, shards[at[0]])], TENSOR)))
     neutral = float(neutral_scores(model, probes)[probes.index(heads)].mean())
-    frames = template_sizes(model, rows) if chat else [(0, 0)] * len(rows)
+    frames = own_tokens(model, as_texts(texts), chat=True) if chat else [(0, 0)] * len(rows)
     parts = zip(rows, scores.split(list(map(len, rows))), frames, strict=True)
     traces = Traces(
         Trace(pieces(model, ids), ids, part.numpy().copy(), neutral, frame) for ids, part, frame in parts

@@ -13,7 +13,8 @@ import pandas as pd
 
 from ..core.cache import Form
 from ..core.files import write_text
-from ..models.adapter import Model, checkpoint_of, checksum, device_of, dtype_of, revision_of
+from ..models.adapter import Model, checksum, device_of, dtype_of
+from ..models.origin import checkpoint_of, revision_of
 from ..plots.report import page as whole_page
 from ..plots.report import report_view
 from ..plots.tokens import colored

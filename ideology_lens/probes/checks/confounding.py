@@ -16,7 +16,8 @@ from torch import Tensor
 from ...core.arguments import check_choice
 from ...core.files import PathLike
 from ...engine.capture import capture
-from ...models.adapter import Model, random_twin
+from ...models.adapter import Model
+from ...models.internals.boot import random_twin
 from ...stats.agreement import interval, within
 from ...stats.ranks import spearman
 from ...stats.ridge import Fits

@@ -47,7 +47,9 @@ class Task:
         if self.metric.probes is not None:
             self.metric.probes.source_.check(model, any_model=ablation.any_model)
         self.readout = self.metric.readout()
-        self.targets = [encode_continuation(model, text) for text in self.metric.continuations]
+        self.targets = [
+            encode_continuation(model, encode(model, ["\n"])[0], text) for text in self.metric.continuations
+        ]
         self.stems: list[list[int]] = []
         for ids in sorted(self.targets, key=len, reverse=True) or [[0]]:
             if self._stem(ids) is None:

@@ -1,0 +1,1 @@
+"""All use of the private attributes and undocumented behaviour of other libraries."""

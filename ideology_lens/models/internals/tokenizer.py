@@ -1,0 +1,64 @@
+"""Keeping a model's true tokenizer, which TransformerLens would change.
+
+TransformerLens reloads every tokenizer from disk so that it adds exactly one start token, and makes the end
+token stand in for a missing start token. `il.load_model` gives it no chance to reload. For models that users
+made themselves, the changes are traced back here.
+"""
+
+import copy
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_IS_TRUE = "kept_by_ideology_lens"
+
+
+def prepared(tokenizer: Any) -> Any:
+    """A copy with the padding and start tokens that TransformerLens's own methods need, and the same ids."""
+    kept = copy.deepcopy(tokenizer)
+    kept.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    kept.bos_token = tokenizer.bos_token or tokenizer.eos_token
+    vars(kept)[_IS_TRUE] = True
+    return kept
+
+
+def borrows_start_token(tokenizer: Any) -> bool:
+    """Whether the start token is only the end token standing in for one."""
+    return tokenizer.init_kwargs.get("bos_token") is None and tokenizer.bos_token == tokenizer.eos_token
+
+
+def special_prefix(tokenizer: Any) -> list[int]:
+    """The special tokens that plain Hugging Face puts before a text."""
+    reloaded = tokenizer.init_kwargs.get("add_bos_token") and not vars(tokenizer).get(_IS_TRUE)
+    if reloaded and tokenizer.name_or_path:
+        # These paths name the very snapshot that was loaded, whatever its revision.
+        files = [path for key, path in tokenizer.init_kwargs.items() if key.endswith("_file") and path]
+        return list(_published_prefix(str(Path(files[0]).parent) if files else tokenizer.name_or_path))
+    return _prefix(tokenizer)
+
+
+def _prefix(tokenizer: Any) -> list[int]:
+    framed = tokenizer("a")["input_ids"]
+    bare = tokenizer("a", add_special_tokens=False)["input_ids"]
+    start = next(i for i in range(len(framed) + 1) if framed[i : i + len(bare)] == bare)
+    return framed[:start]
+
+
+@cache
+def _published_prefix(name: str) -> list[int]:
+    from huggingface_hub import constants
+    from transformers import AutoTokenizer
+
+    # A model loaded with `revision=` leaves a snapshot in the cache, but nothing under "main".
+    repository = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    files = sorted(repository.glob("snapshots/*/tokenizer*.json"), key=lambda file: -file.lstat().st_mtime)
+    for source in [name, *(file.parent for file in files)]:
+        try:
+            published = AutoTokenizer.from_pretrained(source, local_files_only=True, trust_remote_code=False)
+        except (OSError, ValueError):
+            continue
+        return _prefix(published)
+    raise ValueError(
+        f"TransformerLens made the tokenizer add a start token, and the files of {name!r} cannot be read to "
+        "tell whether the model uses one. Load the model with il.load_model, which keeps the true tokenizer."
+    )
