@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,22 +16,82 @@ PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1
 
 
+class WriteError(OSError, ValueError):
+    """A file or folder cannot be written. Whatever was at its path is as it was."""
+
+
+def check_writable(*paths: PathLike | None, folder: bool = False) -> None:
+    """Refuse a path that could not be written, before the work that would fill it. Nothing is left behind.
+
+    Args:
+        *paths: Files, whose folders need not exist yet. None is skipped.
+        folder: The paths are folders to write into.
+    """
+    for path in paths:
+        if path is None:
+            continue
+        target = Path(path).expanduser().resolve()
+        with _explaining(target):
+            if target.exists():
+                _check_existing(target, folder)
+            nearest = next(place for place in (target, *target.parents) if place.is_dir())
+            missing = target.relative_to(nearest)
+            if len(missing.parts) > 1 and (nearest / missing.parts[0]).exists():
+                raise WriteError(f"Cannot write {target}: {nearest / missing.parts[0]} is not a folder.")
+            # Trying is the only test that covers permissions, read-only disks, full ones and odd names.
+            with TemporaryDirectory(prefix=".partial", dir=nearest) as scratch:
+                Path(scratch, missing).mkdir(parents=True, exist_ok=True)
+                Path(scratch, missing, "trial").write_bytes(b"0")
+
+
 @contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` if the block succeeds, and vanishes if it does not."""
-    target = Path(path).expanduser()
-    if target.is_dir():
-        raise ValueError(f"{target} is a folder. Give the name of a file to write.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{uuid.uuid4().hex}.partial{target.suffix}")
+def atomic(path: PathLike, *, folder: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` if the block succeeds, and vanishes if it does not.
+
+    With `folder`, the scratch path is an empty folder, and `path` must be new or empty.
+    """
+    target = Path(path).expanduser().resolve()  # a link is written through, not replaced
+    with _explaining(target):
+        if target.exists():
+            _check_existing(target, folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial", dir=target.parent) as holder:
+            scratch = Path(holder, target.name)
+            if folder:
+                scratch.mkdir()
+            else:
+                scratch.touch()
+            mode = scratch.stat().st_mode  # what the umask allows; safetensors would leave the file private
+            yield scratch
+            scratch.chmod(mode)
+            scratch.replace(target)
+
+
+def _check_existing(target: Path, folder: bool) -> None:
+    if folder and not target.is_dir():
+        raise WriteError(f"{target} is a file. Give the name of a folder.")
+    if not folder and not target.is_file():
+        kind = "a folder" if target.is_dir() else "not an ordinary file"
+        raise WriteError(f"{target} is {kind}. Give the name of a file to write.")
+    if not os.access(target, os.W_OK):
+        raise WriteError(f"{target} is read-only. Choose another path.")
+
+
+@contextmanager
+def _explaining(target: Path) -> Iterator[None]:
+    """Turn a failure to write into one line that names the path that the user gave."""
+    from safetensors import SafetensorError
+
     try:
-        scratch.touch()
-        mode = scratch.stat().st_mode  # what the umask allows; safetensors would leave the file private
-        yield scratch
-        scratch.chmod(mode)
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield
+    except WriteError:
+        raise
+    except (OSError, SafetensorError) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise WriteError(
+            f"Could not write {target}: {cause}. Nothing there was changed. "
+            "Choose a place that has room and that you may write to."
+        ) from error
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -63,7 +123,9 @@ def load(path: PathLike, *kinds: str) -> tuple[dict[str, "Tensor"], dict[str, An
         with safe_open(file, "pt") as opened:
             header = opened.metadata() or {}
             tensors = {name: opened.get_tensor(name).clone() for name in opened.keys()}  # noqa: SIM118
-        kind, version, text = header["kind"], int(header["version"]), header["info"]
+        kind = header["kind"]
+        version = int(header["version"])
+        text = header["info"]
     except (SafetensorError, KeyError, ValueError) as error:
         raise ValueError(damaged) from error
     if version > FORMAT_VERSION:

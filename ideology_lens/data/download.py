@@ -1,6 +1,7 @@
 """Publishers' files: taken from `IDEOLOGY_LENS_DATA`, or else downloaded once and cached."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,16 +12,18 @@ TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Source:
-    """A public file.
+class PublicFile:
+    """A file that its publisher offers for download.
 
     Attributes:
         url: Its address, which ends in the file's name.
         credit: Whom to cite.
+        sha256: Its checksum, unless the publisher revises the file in place.
     """
 
     url: str
     credit: str
+    sha256: str | None = None
 
     @property
     def name(self) -> str:
@@ -28,14 +31,16 @@ class Source:
         return self.url.rpartition("/")[2]
 
     def fetch(self) -> Path:
-        """The local copy. pooch downloads to a scratch file, so a broken transfer leaves nothing."""
+        """The local copy. A download is checked before it is kept, and a damaged one is fetched again."""
         folder = os.environ.get("IDEOLOGY_LENS_DATA")
         if folder and (local := Path(folder).expanduser() / self.name).is_file():
+            if self.sha256 and pooch.file_hash(str(local)) != self.sha256:
+                warnings.warn(f"{local} differs from the published file at {self.url}.", stacklevel=2)
             return local
         cache = pooch.os_cache("ideology_lens")
         download = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
         try:
-            return Path(pooch.retrieve(self.url, None, self.name, cache, downloader=download))
+            return Path(pooch.retrieve(self.url, self.sha256, self.name, cache, downloader=download))
         except (OSError, ValueError) as error:
             raise ValueError(
                 f"Could not download {self.url} ({error!s:.200}). Get the file another way and save it as "

@@ -1,9 +1,10 @@
+import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from ideology_lens.data.download import Source
+from ideology_lens.data.download import PublicFile
 
 BODY = b"name,score\nNA,1\n"
 
@@ -24,7 +25,9 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.asked = []
-        httpd.source = lambda name: Source(f"http://127.0.0.1:{httpd.server_port}/{name}", "credit")
+        httpd.source = lambda name, sha256=None: PublicFile(
+            f"http://127.0.0.1:{httpd.server_port}/{name}", "credit", sha256
+        )
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
         httpd.shutdown()
@@ -40,6 +43,8 @@ def test_a_file_is_downloaded_once(server, folder):
 def test_the_data_folder_comes_first(server, folder):
     (folder / "table.csv").write_text("mine")
     assert server.source("table.csv").fetch().read_text() == "mine"
+    with pytest.warns(UserWarning, match="differs from the published"):
+        server.source("table.csv", "0" * 64).fetch()
     assert server.asked == []
 
 
@@ -56,3 +61,11 @@ def test_another_file_under_the_same_name_is_refused(server, folder):
     (folder / "table.csv").write_text("<html>Please sign in</html>")
     with pytest.raises(ValueError, match=r"table\.csv is damaged.*Delete it"):
         server.source("table.csv").table("name")
+
+
+def test_a_checksum_refuses_other_content_and_mends_a_damaged_copy(server, folder):
+    with pytest.raises(ValueError, match="SHA256"):
+        server.source("table.csv", "0" * 64).fetch()
+    source = server.source("table.csv", hashlib.sha256(BODY).hexdigest())
+    source.fetch().write_bytes(BODY[:-3])
+    assert source.fetch().read_bytes() == BODY

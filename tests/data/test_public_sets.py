@@ -89,7 +89,8 @@ def test_twinviews_drops_repeats_and_statements_on_both_sides(folder):
 def test_public_outlets(published):
     published("mbfc.csv", "mbfc_raw.csv", "sources.json")
     high, every = il.data.outlets().to_pandas(), il.data.outlets(traffic="all").to_pandas()
-    assert (len(high), len(every)) == (376, 3050)
+    assert (len(high), len(every)) == (352, 2974)
+    assert not {"phys.org", "webmd.com"} & set(every["id"])  # rated only "pro-science"
     assert every["id"].is_unique
     assert set(every["score"]) == {-1, -0.5, 0, 0.5, 1}
     assert not every["name"].str.startswith("http").any()

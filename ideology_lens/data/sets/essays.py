@@ -31,7 +31,11 @@ _OVERVIEWS = (
 
 
 def essays(topics: str | Iterable[str] = PAPER_TOPICS) -> dict[str, str]:
-    """The steering prompt of Kim, Evans and Schein (2025) for each topic: by default their nine."""
+    """The steering prompt of Kim, Evans and Schein (2025) for each topic: by default their nine.
+
+    Example:
+        >>> il.generate(model, il.data.essays(["tariffs"]), steering, alpha=[-1, 0, 1])
+    """
     return {topic: PAPER_ESSAY.format(topic=topic) for topic in as_texts(topics, "topic")}
 
 

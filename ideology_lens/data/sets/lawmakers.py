@@ -1,6 +1,7 @@
 """Members of the US Congress with their DW-NOMINATE scores."""
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 import pandas as pd
@@ -9,7 +10,7 @@ from datasets import Dataset
 from ...core.arguments import check_choice, check_count
 from .. import templates
 from ..dataset import as_dataset
-from ..download import Source
+from ..download import PublicFile
 from ..prompts import choose, fill
 from .voteview_codes import PARTIES, PRESIDENTS
 
@@ -19,7 +20,7 @@ VOTEVIEW_CREDIT = (
     "Voteview: Congressional Roll-Call Votes Database. https://voteview.com/"
 )
 LEGISLATORS = [
-    Source(
+    PublicFile(
         f"https://unitedstates.github.io/congress-legislators/legislators-{which}.csv",
         "The @unitedstates project. congress-legislators (CC0).",
     )
@@ -46,6 +47,9 @@ def lawmakers(
     Returns:
         `id`, `name`, `paper_name`, `party`, `state`, `chamber`, `gender`, `score` and `prompt`.
         Someone who changed party or chamber has two rows and one `id`.
+
+    Example:
+        >>> study = il.probe(model, il.data.lawmakers(116))
     """
     check_count("congress", congress)
     check_choice("dimension", dimension, [1, 2])
@@ -53,10 +57,8 @@ def lawmakers(
         names = "paper" if template == "paper" else "common"
     check_choice("names", names, ["common", "paper"])
 
-    voteview, score = (
-        Source(VOTEVIEW_URL.format(congress=congress), VOTEVIEW_CREDIT),
-        f"nominate_dim{dimension}",
-    )
+    voteview = PublicFile(VOTEVIEW_URL.format(congress=congress), VOTEVIEW_CREDIT)
+    score = f"nominate_dim{dimension}"
     members = voteview.table(
         "bioguide_id", "icpsr", "bioname", "party_code", "state_abbrev", "chamber", score
     )
@@ -115,6 +117,5 @@ def _split(bioname: str) -> tuple[str, list[str], list[str]]:
 
 def _recase(word: re.Match[str]) -> str:
     """Keep the first capital of each run: "McKINLEY" gives "McKinley"."""
-    return "".join(
-        c.lower() if before.isupper() else c for before, c in zip(f" {word[0]}", word[0], strict=False)
-    )
+    pairs = pairwise(f" {word[0]}")
+    return "".join(letter.lower() if previous.isupper() else letter for previous, letter in pairs)

@@ -1,4 +1,4 @@
-"""Model-written sentences that take no side. Their mean reading is the zero of a trace's colours."""
+"""Model-written sentences that take no side. Their mean probe score is the zero of a trace's colours."""
 
 NEUTRAL_TEXTS = (
     "The committee will meet on Thursday to hear the rest of the testimony and set a date for the vote.",

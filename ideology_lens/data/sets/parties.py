@@ -9,24 +9,32 @@ from datasets import Dataset
 from ...core.files import PathLike
 from .. import templates
 from ..dataset import as_dataset
-from ..download import Source, github
+from ..download import PublicFile, github
 from ..prompts import choose, fill
 from ..tables.licensed import read_ratings
 from ..tables.reading import naming
 
-PARLGOV = Source(
+PARLGOV = PublicFile(
     github(
         "hdigital/parlgov",
         "0ba28261cf93decd70199d44ebcfea4b77b2d8db",
         "static/data/parlgov-development_csv-utf-8/view_party.csv",
     ),
     "Döring, Quaas, Hesse and Manow. ParlGov (2023).",
+    sha256="df757e62f647a1b0a9366236dfe835a1e607888229f7e0a58d919093e4cd520d",
 )
 SURVEYS = ["castles_mair", "huber_inglehart", "benoit_laver", "chess"]
 RILE_SCALE = 100
 
 
-def parties(file: PathLike | None = None, *, template: str | None = None, **reading: Any) -> Dataset:
+def parties(
+    file: PathLike | None = None,
+    *,
+    template: str | None = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+) -> Dataset:
     """Parties outside the United States, scored from left (−1) to right (1).
 
     Args:
@@ -34,21 +42,29 @@ def parties(file: PathLike | None = None, *, template: str | None = None, **read
             Each party's latest scored election is kept, and ±100 becomes ±1. Without a file, these are the
             parties in ParlGov that an expert survey has rated, and 0 to 10 becomes −1 to 1.
         template: A prompt with `{column}` placeholders, or "paper" for that of Kim et al. (2025).
-        **reading: `sheet`, `encoding` or `decimal` for `file`, as in `read`.
+        sheet: The sheet of `file`, if that is a workbook.
+        encoding: The encoding of `file`, if that is text.
+        decimal: The decimal mark in `file`, where it cannot be told.
 
     Returns:
         `id`, `name`, `country`, `category` (the country), `score` and `prompt`, with ParlGov's `family`
         or the election's `year`.
+
+    Example:
+        >>> il.data.parties(template="A statement by {name}, a party in {country}")
     """
-    sources: list[Source | Path]
+    sources: list[PublicFile | Path]
     if file is None:
-        if reading:
-            raise ValueError(f"{', '.join(reading)} can only describe a file. Pass one, or leave that out.")
-        table, sources = _parlgov(), [PARLGOV]
+        if (sheet, encoding, decimal) != (None, "utf-8", None):
+            raise ValueError("sheet, encoding and decimal describe a file. Pass one, or leave them out.")
+        table = _parlgov()
+        sources = [PARLGOV]
         about = "Parties with expert ratings in ParlGov."
     else:
         path = Path(file).expanduser()
-        table, sources = _manifestos(path, reading), [path]
+        reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
+        table = _manifestos(path, reading)
+        sources = [path]
         about = f"Parties at their latest election in the Manifesto Project, RILE divided by {RILE_SCALE}."
     table = table.assign(category=table["country"])
     table["prompt"] = fill(choose(template, templates.PARTY, templates.PAPER_PARTY), table)
@@ -84,7 +100,9 @@ def _manifestos(path: Path, reading: dict[str, Any]) -> pd.DataFrame:
     rows = read_ratings(path, ["countryname", "partyname", "date"], "rile", RILE_SCALE, **reading)
     rows = rows[rows["countryname"] != "United States"]
     with naming(path):
-        for row, date in rows["date"][~rows["date"].str.match(r"(1[89]|20)\d\d")].items():
+        odd_dates = rows["date"][~rows["date"].str.match(r"(1[89]|20)\d\d")]
+        if len(odd_dates):
+            row, date = next(iter(odd_dates.items()))
             raise ValueError(f"The 'date' of row {row} is {date!r:.60}. Write the year first, as in 201709.")
     rows = rows.sort_values("date", kind="stable")
     rows = rows[~rows[["countryname", "partyname"]].map(str.casefold).duplicated(keep="last")]

@@ -4,14 +4,15 @@ from datasets import Dataset
 
 from .. import templates
 from ..dataset import as_dataset
-from ..download import Source, github
+from ..download import PublicFile, github
 from ..prompts import fill, label
 from ..tables.columns import column_key
 
-TWINVIEWS = Source(
+TWINVIEWS = PublicFile(
     github("sfulay/truth_politics", "4b632580aa41d8e5a80a59b6ed858834e425d84f", "data/twinviews-13k.csv"),
     "Fulay et al. On the Relationship between Truth and Political Bias in Language Models. "
     "EMNLP 2024 (CC BY 4.0).",
+    sha256="a268b0107afdf8ee5249d115e9d5999a5177c9621bb6941deca16134d9ac7acc",
 )
 
 
