@@ -1,0 +1,117 @@
+"""Products of float32 activations with float32, bfloat16 or float16 weights."""
+
+import ctypes
+import math
+import mmap
+import sys
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import linear
+
+from ..internals import operators
+from ..internals.operators import Product
+
+Weight = Float[Tensor, "d_out d_in"]
+
+LARGE_LAYER = 2**21
+"""From this many weights on, one row takes long enough to hide the 30 µs that each call of oneDNN costs."""
+_SMALL_PRODUCT = 2**21  # multiplications below which MKL's cheaper call wins
+_BLOCK = 2**20
+_MADV_PAGEOUT = 21
+
+
+def rounds_activations(weight: Weight) -> bool:
+    """Whether the fastest product with these weights takes and gives 16 bits, and not float32."""
+    if not weight.is_cpu:
+        return weight.dtype != torch.float32
+    # A layer this much wider than its input gives logits, which bfloat16 would round in steps of up to 1/8.
+    gives_logits = weight.shape[0] > 8 * weight.shape[1]
+    return weight.dtype == torch.bfloat16 and not gives_logits and operators.has_bfloat16()
+
+
+def plain_product(weight: Weight, *, exact: bool) -> Product:
+    """The best product that reads the weights where they are."""
+    if weight.dtype == torch.float32:
+        return _float32(weight)
+    if rounds_activations(weight) and not exact:
+        return lambda x: linear(x.to(weight.dtype), weight).float()
+    return upcast_product(weight)
+
+
+def upcast_product(weight: Tensor) -> Product:
+    """A product in float32 that converts the weights as it goes, and keeps no copy."""
+    parts = blocks(weight) if weight.is_cpu else [weight]
+    return lambda x: torch.cat([_float32(part.float())(x) for part in parts], dim=-1)
+
+
+def packed_product(weight: Weight) -> Product | None:
+    """A product with a 16-bit copy of the weights, or None where that would lose bits or double memory.
+
+    A decode step is bound by reading the weights, and a packed copy is read fastest.
+    """
+    if not weight.is_cpu:
+        return None
+    if weight.dtype == torch.float32:
+        return _half(weight)
+    # A copy of 16-bit weights is as large as they are. It is made only for weights that are mapped from their
+    # checkpoint, since the system can drop those from memory and read them again if they are wanted.
+    is_mapped = not weight.untyped_storage().resizable()
+    if weight.itemsize != 2 or not is_mapped:
+        return None
+    product = _bfloat16(weight) if packs_bfloat16(weight) else _half(weight)
+    if product is not None:
+        _page_out(weight)
+    return product
+
+
+def packs_bfloat16(weight: Weight) -> bool:
+    """Whether `packed_product` multiplies in bfloat16. Otherwise its arithmetic is float32."""
+    return weight.is_cpu and rounds_activations(weight) and weight.numel() >= LARGE_LAYER
+
+
+def _float32(weight: Weight) -> Product:
+    if not (weight.is_cpu and weight.is_contiguous() and operators.has_onednn()):
+        return lambda x: linear(x, weight)
+    # MKL, which `linear` calls, is slow on a few rows, and on AMD's CPUs leaves AVX-512 unused.
+    onednn = operators.onednn(weight)
+    min_inputs = _SMALL_PRODUCT / weight.shape[0]
+    return lambda x: onednn(x) if x.numel() >= min_inputs else linear(x, weight)
+
+
+def _bfloat16(weight: Weight) -> Product:
+    multiply = operators.onednn(operators.onednn_packed(weight))
+    return lambda x: multiply(x.bfloat16()).float()
+
+
+def _half(weight: Weight) -> Product | None:
+    """Float32 arithmetic on a float16 copy, if that holds the weights: most are published in 16 bits."""
+    if not operators.has_fbgemm_half():
+        return None
+    largest = max(float(weight.amax()), -float(weight.amin()))
+    if not 2**-100 < largest < math.inf:
+        return None
+    # A power of two moves the largest weight just under 2**15, without rounding. Then float16 holds every
+    # bfloat16 weight down to 2**-32 of the largest, and smaller ones to within 2**-40 of the largest.
+    scale = 2.0 ** (15 - math.frexp(largest)[1])
+    scaled = torch.empty(weight.shape, dtype=torch.float32, device="cpu")
+    for source, block in zip(blocks(weight), blocks(scaled), strict=True):
+        block.copy_(source).mul_(scale)
+        if weight.dtype == torch.float32 and block.half().float().sub_(block).abs_().amax() > 2**-25:
+            return None
+    multiply = operators.fbgemm_half(scaled)
+    inverse = torch.tensor(1 / scale, dtype=torch.float32, device="cpu")
+    return lambda x: multiply(x).mul_(inverse)
+
+
+def blocks(weight: Tensor) -> tuple[Tensor, ...]:
+    """The weights in runs of whole rows, each small enough to stay in cache."""
+    return weight.split(math.ceil(_BLOCK / weight.shape[1]))
+
+
+def _page_out(weight: Weight) -> None:
+    """Tell Linux that it may drop the weights' pages now. Their contents stay as they are."""
+    if sys.platform == "linux":
+        start = weight.data_ptr() - weight.data_ptr() % mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(weight.nbytes), _MADV_PAGEOUT)

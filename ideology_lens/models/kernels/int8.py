@@ -1,0 +1,91 @@
+"""Products with int8 weights and int8 activations.
+
+A language model's activations have a few channels hundreds of times as large as the rest, so one scale for a
+token would round the rest to nothing. Rotating activations and weights by the same orthogonal matrix leaves
+their product as it is, and a Hadamard matrix spreads each outlier evenly over its block (as in QuaRot,
+arXiv 2404.00456). It needs no calibration data, and each token keeps its own scale.
+"""
+
+import math
+from functools import cache
+
+import torch
+import xxhash
+from jaxtyping import Float, Int8
+from torch import Tensor
+
+from ..internals import operators
+from ..internals.operators import INT8_MAX, Int8Product
+from .floats import LARGE_LAYER, Weight, blocks, upcast_product
+
+_ROTATION_SIZE = 64
+_TINY = torch.finfo(torch.float32).tiny  # the scale of a row of zeros
+
+
+class Int8Matrix:
+    """A layer's weights, rotated and rounded to int8 with one scale for each output, and held only packed."""
+
+    def __init__(self, weight: Weight) -> None:
+        self.shape = weight.shape
+        self.rotation = _hadamard(math.gcd(weight.shape[1], _ROTATION_SIZE))
+        rounded = [_round_weights(_rotate(block.float(), self.rotation)) for block in blocks(weight)]
+        integers, self.scales = map(torch.cat, zip(*rounded, strict=True))
+        if not self.scales.isfinite().all():
+            raise ValueError("A weight of this model is NaN or infinite, so it cannot be held in int8.")
+        digest = xxhash.xxh3_128(integers.numpy().data)
+        digest.update(self.scales.numpy().data)
+        self.digest = digest.hexdigest()
+        self.product = _pack(integers, self.scales)
+
+    def multiply(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
+        """The product with activations that are rounded to int8 too."""
+        rotated = _rotate(x, self.rotation)
+        peaks = rotated.abs().amax(-1, keepdim=True).clamp_min_(_TINY)
+        return self.product.multiply(self.product.prepare(rotated.div_(peaks))).mul_(peaks)
+
+    def multiply_exactly(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
+        """The product in float32 arithmetic."""
+        return upcast_product(self.product.integers())(_rotate(x, self.rotation)).mul_(self.scales)
+
+    def compute(self) -> Weight:
+        """The float32 weights that the integers stand for."""
+        return _rotate(self.product.integers() * self.scales[:, None], self.rotation.T)
+
+
+@cache
+def _hadamard(size: int) -> Float[Tensor, "size size"]:
+    """An orthogonal matrix with entries of one magnitude. Random signs make it spread an offset too."""
+    matrix = torch.ones(1, 1, dtype=torch.float32)
+    while len(matrix) < size:
+        matrix = torch.kron(torch.tensor([[1, 1], [1, -1]]), matrix)
+    signs = 2 * torch.randint(2, (size, 1), generator=torch.Generator().manual_seed(0)) - 1
+    return signs * matrix / math.sqrt(size)
+
+
+def _rotate(x: Float[Tensor, "... d_in"], rotation: Tensor) -> Float[Tensor, "... d_in"]:
+    # Not einops, whose two calls would take longer than the product of one row.
+    return x.reshape(-1, rotation.shape[0]).mm(rotation).view_as(x)
+
+
+def _round_weights(weight: Weight) -> tuple[Int8[Tensor, "d_out d_in"], Float[Tensor, " d_out"]]:
+    # Without VNNI, x86 adds the products of two neighbours in 16 bits, and clips. With activations up to 255
+    # that cannot happen if neighbouring weights sum to at most 128. So every CPU gets the same exact sums.
+    neighbours = weight[:, 1::2] + weight[:, :-1:2] if weight.shape[1] > 1 else weight
+    peaks = torch.maximum(weight.abs().amax(1), neighbours.abs().amax(1))
+    scales = (peaks / INT8_MAX).clamp_min(_TINY)
+    return weight.div_(scales[:, None]).round_().to(torch.int8), scales
+
+
+def _pack(integers: Int8[Tensor, "d_out d_in"], scales: Float[Tensor, " d_out"]) -> Int8Product:
+    choices = [operators.fbgemm_int8, operators.onednn_int8]
+    if operators.has_vnni() and integers.numel() >= LARGE_LAYER:
+        choices.reverse()
+    for pack in choices:
+        if operators.has_int8(pack):
+            return pack(integers, scales)
+    multiply = upcast_product(integers)
+    return Int8Product(
+        prepare=lambda x: x.mul_(INT8_MAX).round_(),
+        multiply=lambda x: multiply(x).mul_(scales / INT8_MAX),
+        integers=lambda: integers,
+    )

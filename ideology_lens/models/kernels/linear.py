@@ -1,0 +1,97 @@
+"""A linear layer as a function from float32 to float32."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..internals.operators import LazyMatrix, Product
+from .floats import packed_product, packs_bfloat16, plain_product
+
+_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+_MAX_WORKERS = 8  # each holds one layer in float32
+
+
+def is_linear(module: nn.Module) -> bool:
+    """Whether `linear_kernel` computes this module. Other libraries' quantised or adapted layers differ."""
+    if not isinstance(module, nn.Linear):
+        return False
+    weight = module.weight
+    if isinstance(weight, LazyMatrix):
+        return True
+    is_plain = type(weight) in (nn.Parameter, Tensor) and not weight.is_meta and weight.dtype in _FLOATS
+    return type(module) is nn.Linear and is_plain
+
+
+def linear_kernel(module: nn.Linear, *, exact: bool, cache: dict[str, Any], pack: bool = False) -> Product:
+    """The fastest function that computes a linear layer, from float32 to float32.
+
+    The choice rests on the CPU, the weights and the arguments, never on timing or on earlier calls, so a call
+    gives the same numbers each time. The result is differentiable with respect to its input alone.
+
+    Args:
+        module: An `nn.Linear` in any floating type, or an `Int8Linear`. It is left as it is.
+        exact: Compute in float32, whatever the weights are held in.
+        cache: Holds this layer's packed weights. Drop it when the weights change.
+        pack: Use a packed copy of the weights where there can be one. Making it takes as long as reading a
+            hundred tokens or two, and pays where passes of few rows repeat, as in generation.
+
+    Example:
+        >>> kernel = linear_kernel(nn.Linear(8, 4), exact=False, cache={})
+        >>> kernel(torch.ones(3, 8)).shape
+        torch.Size([3, 4])
+    """
+    weight = module.weight
+    product: Product | None = None
+    if isinstance(weight, LazyMatrix):
+        product = weight.source.multiply_exactly if exact else weight.source.multiply
+    elif packs_bfloat16(weight):  # this copy is quick to make, and is faster for any number of rows
+        product = None if exact else _packed(module, cache)
+    elif pack:
+        product = _packed(module, cache)
+    multiply = product or plain_product(weight.detach(), exact=exact)
+    bias = None if module.bias is None else module.bias.detach().float()
+
+    def apply(x: Tensor) -> Tensor:
+        if x.requires_grad and torch.is_grad_enabled():
+            output = _InputGradient.apply(x, multiply, weight.detach())
+        else:
+            output = multiply(x)
+        return output if bias is None else output.add_(bias)
+
+    return lambda x: apply(x) if x.ndim > 1 else apply(x[None])[0]  # FBGEMM takes no lone vector
+
+
+def pack_weights(layers: Iterable[tuple[nn.Linear, dict[str, Any]]]) -> None:
+    """Fill the caches of these layers on several cores. `linear_kernel` would fill them on one."""
+    missing = [(module, cache) for module, cache in layers if "packed" not in cache]
+    if missing:
+        with layer_workers() as workers:
+            list(workers.map(lambda layer: _packed(*layer), missing))
+
+
+def layer_workers() -> ThreadPoolExecutor:
+    """Threads that pack a layer each, since FBGEMM packs on one core."""
+    return ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_WORKERS))
+
+
+def _packed(module: nn.Linear, cache: dict[str, Any]) -> Product | None:
+    if "packed" not in cache:
+        weight = module.weight
+        cache["packed"] = None if isinstance(weight, LazyMatrix) else packed_product(weight.detach())
+    return cache["packed"]
+
+
+class _InputGradient(torch.autograd.Function):
+    """The gradient of a kernel, which passes straight through any rounding and keeps no float32 weights."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, multiply: Product, weight: Tensor) -> Tensor:
+        ctx.weight = weight
+        return multiply(x.detach()).detach()  # not a view, so that a hook may edit it in place
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient @ ctx.weight.float(), None, None

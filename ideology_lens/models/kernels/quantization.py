@@ -1,0 +1,62 @@
+"""Turning a network's linear layers into int8."""
+
+import torch
+from torch import Tensor, nn
+
+from ..internals.operators import LazyMatrix
+from .int8 import Int8Matrix
+from .linear import layer_workers, linear_kernel
+
+
+class Int8Linear(nn.Linear):
+    """A linear layer on the CPU that multiplies in int8, and takes and gives float32.
+
+    `weight` reads as the float32 matrix that the integers stand for, which is computed anew at each use. So
+    it cannot be edited, and an edit of a slice of it reaches only a copy. `digest` identifies the integers.
+
+    Example:
+        >>> Int8Linear(nn.Linear(64, 4))(torch.ones(3, 64)).shape
+        torch.Size([3, 4])
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        nn.Module.__init__(self)  # nn.Linear's own would draw random weights
+        self.out_features, self.in_features = layer.weight.shape
+        matrix = Int8Matrix(layer.weight.detach())
+        self.digest = matrix.digest
+        self.weight = nn.Parameter(LazyMatrix(matrix), requires_grad=False)
+        bias = None if layer.bias is None else nn.Parameter(layer.bias.detach().float(), requires_grad=False)
+        self.register_parameter("bias", bias)
+        self.train(layer.training)
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the layer."""
+        return linear_kernel(self, exact=False, cache={})(input.float()).to(input.dtype)
+
+
+def quantize(network: nn.Module) -> None:
+    """Swap each `nn.Linear` of a network on the CPU for an `Int8Linear`, and make the rest float32.
+
+    Other kinds of layer, such as GPT-2's `Conv1D` and the stacked experts of a mixture, are not quantised.
+
+    Example:
+        >>> network = nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64))
+        >>> quantize(network)
+    """
+    if devices := {str(weight.device) for weight in network.parameters() if not weight.is_cpu}:
+        raise ValueError(
+            f"dtype='int8' runs on the CPU alone, but there are weights on {', '.join(sorted(devices))}. "
+            "Pass device='cpu', or dtype='bfloat16' on a GPU."
+        )
+
+    def swap(name: str) -> None:
+        network.set_submodule(name, Int8Linear(network.get_submodule(name)))
+
+    # Names and not modules, so that each layer's old weights are freed as soon as it is swapped.
+    names = [name for name, module in network.named_modules() if type(module) is nn.Linear]
+    with layer_workers() as workers:
+        list(workers.map(swap, names))
+    for tensor in (*network.parameters(), *network.buffers()):
+        if tensor.is_floating_point() and not isinstance(tensor, LazyMatrix):
+            # Always a copy, since one tensor mapped from the checkpoint keeps all of it in memory.
+            tensor.data = tensor.data.to(torch.float32, copy=True)
