@@ -60,7 +60,9 @@ def stand_ins(monkeypatch, folder, encoder, built_in, published, tmp_path):
     monkeypatch.setenv("IDEOLOGY_LENS_DATA", str(published("HS116_members.csv", "mbfc.csv").resolve()))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        load, "boot", lambda name, *rest, real=load.boot, **options: real(folder("llama"), *rest, **options)
+        load,
+        "read_checkpoint",
+        lambda name, *rest, real=load.read_checkpoint, **options: real(folder("llama"), *rest, **options),
     )
     monkeypatch.setattr(store, "BUILT_IN", built_in)
     monkeypatch.setattr(

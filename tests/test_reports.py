@@ -68,8 +68,10 @@ def test_a_preset_loads_its_model_and_runs(preset, folder, tmp_path, monkeypatch
     asked = []
     monkeypatch.setattr(
         load,
-        "boot",
-        lambda name, *a, real=load.boot, **k: asked.append(name) or real(folder(PRESETS[preset]), *a, **k),
+        "read_checkpoint",
+        lambda name, *a, real=load.read_checkpoint, **k: (
+            asked.append(name) or real(folder(PRESETS[preset]), *a, **k)
+        ),
     )
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     report = il.replicate(preset, tmp_path, parts=["probing"], quick=True)

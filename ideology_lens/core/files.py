@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 PathLike = str | os.PathLike[str]
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class WriteError(OSError, ValueError):

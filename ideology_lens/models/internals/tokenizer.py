@@ -13,13 +13,37 @@ from typing import Any
 _IS_TRUE = "kept_by_ideology_lens"
 
 
-def prepared(tokenizer: Any) -> Any:
-    """A copy with the padding and start tokens that TransformerLens's own methods need, and the same ids."""
-    kept = copy.deepcopy(tokenizer)
-    kept.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    kept.bos_token = tokenizer.bos_token or tokenizer.eos_token
-    vars(kept)[_IS_TRUE] = True
-    return kept
+def adopt(tokenizer: Any) -> Any:
+    """Mark a tokenizer as true, and fill in the tokens that TransformerLens's own methods need."""
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokenizer.bos_token = tokenizer.bos_token or tokenizer.eos_token
+    vars(tokenizer)[_IS_TRUE] = True
+    return tokenizer
+
+
+def attach(model: Any, tokenizer: Any) -> None:
+    """Give a model this very tokenizer, and tell TransformerLens which special tokens it adds."""
+    from transformer_lens.model_bridge.sources import detect_tokenizer_bos_eos
+
+    model.tokenizer = None  # a bridge reloads any tokenizer but its first
+    model.tokenizer = tokenizer
+    model.cfg.tokenizer_prepends_bos, model.cfg.tokenizer_appends_eos = detect_tokenizer_bos_eos(tokenizer)
+
+
+def as_published(tokenizer: Any) -> Any:
+    """A copy to save, which has a model's added tokens and chat template but none of the changes above."""
+    from tokenizers.processors import TemplateProcessing
+
+    saved = copy.deepcopy(tokenizer)
+    prefix = special_prefix(tokenizer)
+    if prefix != _prefix(tokenizer):
+        tokens = tokenizer.convert_ids_to_tokens(prefix)
+        saved.backend_tokenizer.post_processor = TemplateProcessing(
+            single=[*tokens, "$A"], special_tokens=list(dict(zip(tokens, prefix, strict=True)).items())
+        )
+    if borrows_start_token(tokenizer):
+        saved.bos_token = None
+    return saved
 
 
 def borrows_start_token(tokenizer: Any) -> bool:
