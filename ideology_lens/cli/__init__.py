@@ -1,5 +1,6 @@
 """The command `ideology-lens`. Each verb imports the library when it runs, so `--help` is quick."""
 
+import gc
 import os
 import sys
 import warnings
@@ -35,7 +36,12 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     for category in (DeprecationWarning, FutureWarning):  # these speak to programmers
         warnings.simplefilter("ignore", category)
+    # The libraries make millions of lasting objects on import. Scanning them again and again, and once more
+    # on the way out, would take seconds.
+    gc.set_threshold(200_000)
     try:
         app()
     except (ValueError, OSError, ImportError) as error:
         sys.exit("Error: " + " ".join(str(error).split()))
+    finally:
+        gc.freeze()
