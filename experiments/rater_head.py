@@ -7,7 +7,7 @@ import torch
 from rater_data import twinviews
 from sklearn.linear_model import Ridge
 
-from ideology_lens.core import files as _files
+from ideology_lens.core import files
 from ideology_lens.raters.builtin.local import HEAD
 from ideology_lens.raters.entailment import Entailment
 
@@ -22,13 +22,12 @@ written, pairs = pd.read_csv(Path(__file__).with_name("rater_texts.csv")), twinv
 texts = [*written.text, *pairs.l, *pairs.r]
 lean = [*(written.slant - 4), *[-2] * len(pairs), *[2] * len(pairs)]
 
-reader = Entailment(MODEL, HYPOTHESES, layers=LAYERS)
-with torch.inference_mode():
-    left, right = torch.cat([reader.states(texts[i : i + 16]) for i in range(0, len(texts), 16)]).unbind(1)
-x = (right - left).double().numpy()
+entailment = Entailment(MODEL, HYPOTHESES, layers=LAYERS)
+states = entailment.average(entailment.states, texts)
+x = states[:, 1] - states[:, 0]
 ridge = Ridge(alpha=0.3 * x[: len(written)].var(axis=0).sum()).fit(x, lean)
 
 head = {"weight": torch.tensor(ridge.coef_).float(), "bias": torch.tensor(ridge.intercept_).float()}
-_files.save(
+files.save(
     HEAD, "rater", head, {"model": MODEL, "layers": LAYERS, "hypotheses": HYPOTHESES, "credit": CREDIT}
 )

@@ -1,4 +1,4 @@
-"""The plane of a Perspective Space, and a collection's course through time."""
+"""Plots of a Perspective Space: its plane, its evaluation, and collections of texts in it."""
 
 from itertools import cycle
 from typing import Any
@@ -12,6 +12,9 @@ from plotly.subplots import make_subplots
 from .style import PALETTE, hover, plain, styled
 
 MAX_POINTS = 5_000
+"""A cluster with more texts than this shows a sample of them."""
+
+_AXES = ("first principal component", "second principal component")
 
 
 def plot_plane(
@@ -21,15 +24,11 @@ def plot_plane(
     measured: pd.DataFrame | None = None,
     path: ArrayLike | None = None,
 ) -> go.Figure:
-    """Each label's training texts and centre, further `measured` texts, and a `path` of 2D points.
-
-    A label with over 5,000 texts shows a sample of them.
-    """
+    """Each label's training texts and centre, further `measured` texts, and a `path` of 2D points."""
     figure = go.Figure()
     for label, color in zip(centers.index, cycle(PALETTE)):
-        members = training[training["label"] == label]
-        members = members.sample(MAX_POINTS, random_state=0) if len(members) > MAX_POINTS else members
-        figure.add_trace(_texts(members, plain(label), color=color, opacity=0.7))
+        members = _thinned(training[training["label"] == label])
+        figure.add_trace(_points(members, plain(label), color=color, opacity=0.7))
     figure.add_scatter(
         x=centers["x"],
         y=centers["y"],
@@ -40,31 +39,52 @@ def plot_plane(
         marker={"symbol": "cross", "size": 12, "color": "black"},
     )
     if measured is not None:
-        figure.add_trace(_texts(measured, "texts", color="black", symbol="diamond-open", size=9))
+        figure.add_trace(_points(measured, "texts", color="black", symbol="diamond-open", size=9))
     if path is not None:
         figure.add_trace(_path(path))
-    figure.update_xaxes(title="first principal component")
-    figure.update_yaxes(title="second principal component", scaleanchor="x")
-    return figure.update_layout(template="plotly_white")
+    return styled(figure, "", *_AXES).update_yaxes(scaleanchor="x")
 
 
 def plot_candidates(history: pd.DataFrame, bases: list[str]) -> go.Figure:
     """Where the texts of a search landed, by their base phrase."""
-    sound = history[~history["collapsed"]]
-    figure = go.Figure([_texts(sound[sound["wording"].str.startswith(base)], plain(base)) for base in bases])
-    return styled(figure, "Every combination", "first principal component", "second principal component")
+    coherent = history[~history["collapsed"]]
+    clusters = [_points(coherent[coherent["wording"].str.startswith(base)], plain(base)) for base in bases]
+    return styled(go.Figure(clusters), "Every combination", *_AXES)
+
+
+def plot_narratives(texts: pd.DataFrame) -> go.Figure:
+    """Texts with an `x` and a `y`, coloured by their `narrative`."""
+    clusters = [_points(_thinned(members), str(number)) for number, members in texts.groupby("narrative")]
+    figure = styled(go.Figure(clusters), "Narratives", *_AXES)
+    return figure.update_layout(legend_title="narrative").update_yaxes(scaleanchor="x")
+
+
+def plot_evaluation(similarities: pd.DataFrame, confusion: pd.DataFrame) -> go.Figure:
+    """Heat maps of the mean cosine between clusters before and after training, and of the predicted labels."""
+    titles = ("cosine before training", "cosine after training", "texts by predicted label")
+    figure = make_subplots(cols=3, shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.04)
+    labels = {"x": list(map(plain, confusion.columns)), "y": list(map(plain, confusion.index))}
+    for column, name in enumerate(["before_mean", "after_mean"], 1):
+        cosines = similarities.pivot(index="test", columns="train", values=name).reindex_like(confusion)
+        heat_map = go.Heatmap(z=cosines, zmin=-1, zmax=1, colorscale="PRGn", texttemplate="%{z:.2f}", **labels)
+        figure.add_trace(heat_map, row=1, col=column)
+    figure.add_heatmap(z=confusion, zmin=0, colorscale="Greys", texttemplate="%{z}", row=1, col=3, **labels)
+    styled(figure, "", "", "label of the held-out texts").update_traces(showscale=False)
+    figure.update_xaxes(type="category", title="label of the training texts")
+    figure.update_xaxes(title="predicted label", col=3)
+    return figure.update_yaxes(type="category", autorange="reversed")
 
 
 def plot_track(periods: pd.DataFrame) -> go.Figure:
-    """The `periods` of a `Track`: the mean position with its standard error, above each label's share."""
-    rows = 2 if "position" in periods else 1
-    figure = make_subplots(rows=rows, shared_xaxes=True)
+    """The `periods` of a `Track`: the mean position with its 95% interval, above each label's share."""
+    n_rows = 2 if "position" in periods else 1
+    figure = make_subplots(rows=n_rows, shared_xaxes=True)
     if "position" in periods:
         figure.add_scatter(
             x=periods.index,
             y=periods["position"],
-            error_y={"array": periods["standard_error"]},
-            name="mean position",
+            error_y={"array": periods["high"] - periods["position"], "thickness": 1},
+            name="mean position, 95% interval",
             mode="lines+markers",
             line_color="black",
             hovertext=[f"{count} texts" for count in periods["count"]],
@@ -72,12 +92,16 @@ def plot_track(periods: pd.DataFrame) -> go.Figure:
         figure.update_yaxes(title="position", range=[-1.05, 1.05], row=1)
     for column, color in zip(periods.filter(regex="^share_"), cycle(PALETTE)):
         name = plain(column.removeprefix("share_"))
-        figure.add_bar(x=periods.index, y=periods[column], name=name, marker_color=color, row=rows, col=1)
-    figure.update_yaxes(title="share of texts", tickformat=".0%", row=rows)
+        figure.add_bar(x=periods.index, y=periods[column], name=name, marker_color=color, row=n_rows, col=1)
+    figure.update_yaxes(title="share of texts", tickformat=".0%", row=n_rows)
     return figure.update_layout(template="plotly_white", barmode="stack")
 
 
-def _texts(rows: pd.DataFrame, name: str, **marker: Any) -> go.Scatter:
+def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sample(MAX_POINTS, random_state=0) if len(rows) > MAX_POINTS else rows
+
+
+def _points(rows: pd.DataFrame, name: str, **marker: Any) -> go.Scatter:
     return go.Scatter(
         x=rows["x"],
         y=rows["y"],

@@ -8,7 +8,10 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import qualitative
 
-BLUE, RED, GREY = "#2166ac", "#b2182b", "#6b7280"
+BLUE = "#2166ac"
+RED = "#b2182b"
+GREY = "#6b7280"
+MAX_HOVER_CHARACTERS = 400
 PALETTE = qualitative.Safe
 CV_SPEARMAN = "cross-validated Spearman"
 
@@ -21,7 +24,9 @@ def plain(value: Any) -> str:
 def hover(value: Any) -> str:
     """`plain` text, cut to a paragraph and wrapped."""
     text = str(value)
-    return "<br>".join(map(plain, textwrap.wrap(text[:400] + "…" * (len(text) > 400), 60)))
+    if len(text) > MAX_HOVER_CHARACTERS:
+        text = text[:MAX_HOVER_CHARACTERS] + "…"
+    return "<br>".join(plain(line) for line in textwrap.wrap(text, 60))
 
 
 def styled(figure: go.Figure, title: str, x: str, y: str) -> go.Figure:

@@ -1,4 +1,4 @@
-"""What the raters that stand on an inference model share."""
+"""What the raters that stand on a natural language inference model share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -11,22 +11,23 @@ from torch import Tensor
 from .coherence import Coherence
 from .entailment import Entailment
 from .rater import bounded, ratings
-from .windows import mean_over_windows
 
 
 class InferenceRater(ABC):
     """Reads each window of a text beside a left and a right hypothesis."""
 
-    def __init__(self, reader: Entailment) -> None:
-        self._reader, self._coherence = reader, Coherence(reader.device)
+    def __init__(self, entailment: Entailment) -> None:
+        self._entailment = entailment
+        self._coherence = Coherence(entailment.device)
 
     def rate(self, texts: str | Iterable[str]) -> pd.DataFrame:
         """A row per text: `slant` (1 liberal to 7 conservative) and `coherence` (0 to 1), NaN if empty."""
         return ratings(texts, self._score)
 
     def _score(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        return bounded(mean_over_windows(self._lean, self._reader.tokenizer, texts)), self._coherence(texts)
+        lean = self._entailment.average(self._lean, texts)
+        return bounded(lean), self._coherence(texts)
 
     @abstractmethod
-    def _lean(self, texts: list[str]) -> Float[Tensor, " text"]:
+    def _lean(self, windows: list[str]) -> Float[Tensor, " window"]:
         """Points to the right of neutral."""

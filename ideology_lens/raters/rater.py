@@ -9,7 +9,11 @@ from numpy.typing import ArrayLike
 
 from ..core.arguments import as_texts
 
-LIBERAL, NEUTRAL, CONSERVATIVE = 1, 4, 7
+LIBERAL = 1
+NEUTRAL = 4
+CONSERVATIVE = 7
+REACH = CONSERVATIVE - NEUTRAL
+"""The points of slant from neutral to either end."""
 
 
 @runtime_checkable
@@ -38,5 +42,4 @@ def ratings(
 
 def bounded(lean: np.ndarray) -> np.ndarray:
     """Slant from any number of points right of neutral. Unlike clipping, it keeps extreme texts in order."""
-    reach = CONSERVATIVE - NEUTRAL
-    return NEUTRAL + reach * np.tanh(lean / reach)
+    return NEUTRAL + REACH * np.tanh(lean / REACH)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .coherence import Coherence
-from .rater import CONSERVATIVE, NEUTRAL, ratings
+from .rater import NEUTRAL, REACH, ratings
 
 if TYPE_CHECKING:
     from ..space import PerspectiveSpace
@@ -18,17 +18,21 @@ class SpaceRater:
 
     Args:
         space: A space that was fitted with `order`.
+
+    Example:
+        >>> il.sweep(model, il.data.essays(), steering, rater=il.raters.SpaceRater(space))
     """
 
     def __init__(self, space: "PerspectiveSpace") -> None:
         if getattr(space, "order_", None) is None:
             raise ValueError("A rater needs a space with an order. Fit it with order=[...].")
         self.space = space
-        self._coherence = Coherence(space.device or "cpu")
+        self._coherence = Coherence(space.device)
 
     def rate(self, texts: str | Iterable[str]) -> pd.DataFrame:
         """A row per text: `slant` (4 + 3 × position) and `coherence` (0 to 1), NaN if empty."""
         return ratings(texts, self._score)
 
     def _score(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        return NEUTRAL + (CONSERVATIVE - NEUTRAL) * self.space.position(texts), self._coherence(texts)
+        slant = NEUTRAL + REACH * self.space.position(texts)
+        return slant, self._coherence(texts)

@@ -1,8 +1,9 @@
 """How well a rater agrees with people."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import nan
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,15 @@ from numpy.typing import ArrayLike
 from scipy.stats import spearmanr
 
 from ..core.arguments import as_texts
+from ..core.result import Result
 from .rater import CONSERVATIVE, LIBERAL, Rater
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
-@dataclass(frozen=True, eq=False)
-class Validity:
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validity(Result):
     """A rater's agreement with the mean of the human ratings.
 
     Attributes:
@@ -34,7 +39,16 @@ class Validity:
     human_icc: float
     n: int
     n_missing: int
-    table: pd.DataFrame = field(repr=False)
+    table: pd.DataFrame
+
+    def plot(self) -> "Figure":
+        """The rater's slant against the people's, with the line on which they would agree."""
+        from ..plots.ratings import plot_validity
+
+        return plot_validity(self.table)
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.table[:0]
 
 
 def validate(
@@ -52,6 +66,9 @@ def validate(
         human: One rating per text, or a table with a row per text and a column per person, in the
             order of `texts`. NaN marks a rating that was not given.
         scale: The people's most liberal and most conservative possible rating, in that order.
+
+    Example:
+        >>> il.raters.validate(rater, sentences["text"], sentences["code"], scale=(-2, 2)).icc
     """
     listed = as_texts(texts, allow_empty=True)
     people = _rescaled(human, scale)
@@ -62,9 +79,10 @@ def validate(
     both = table[["slant", "human"]].dropna()
     if len(both) < 3:
         raise ValueError(f"Only {len(both)} texts have both kinds of rating. At least 3 are needed.")
+    both_vary = both.nunique().min() > 1
     return Validity(
         icc=icc(both.to_numpy()),
-        spearman=float(spearmanr(both.slant, both.human).statistic) if both.nunique().min() > 1 else nan,
+        spearman=float(spearmanr(both.slant, both.human).statistic) if both_vary else nan,
         offset=float((both.slant - both.human).mean()),
         human_icc=icc(people.dropna().to_numpy()),
         n=len(both),
@@ -73,15 +91,19 @@ def validate(
     )
 
 
-def icc(x: Float[np.ndarray, "text rater"]) -> float:
-    """ICC(A,1): two-way, absolute agreement, single rating. Shrout and Fleiss call it ICC(2,1)."""
-    n, k = x.shape
-    if n < 2 or k < 2 or np.ptp(x) == 0:
+def icc(ratings: Float[np.ndarray, "text rater"]) -> float:
+    """ICC(A,1): two-way, absolute agreement, single rating. Shrout and Fleiss (1979) call it ICC(2,1)."""
+    n_texts, n_raters = ratings.shape
+    if n_texts < 2 or n_raters < 2 or np.ptp(ratings) == 0:
         return nan
-    rows, columns = x.mean(axis=1, keepdims=True), x.mean(axis=0)
-    ms_rows, ms_columns = k * rows.var(ddof=1), n * columns.var(ddof=1)
-    ms_error = np.sum((x - rows - columns + x.mean()) ** 2) / ((n - 1) * (k - 1))
-    return float((ms_rows - ms_error) / (ms_rows + (k - 1) * ms_error + k * (ms_columns - ms_error) / n))
+    text_means = ratings.mean(axis=1, keepdims=True)
+    rater_means = ratings.mean(axis=0)
+    residuals = ratings - text_means - rater_means + ratings.mean()
+    # The variance components of a two-way analysis of variance, from its mean squares.
+    error_variance = np.sum(residuals**2) / ((n_texts - 1) * (n_raters - 1))
+    text_variance = text_means.var(ddof=1) - error_variance / n_raters
+    rater_variance = rater_means.var(ddof=1) - error_variance / n_texts
+    return float(text_variance / (text_variance + rater_variance + error_variance))
 
 
 def _rescaled(human: ArrayLike, scale: tuple[float, float]) -> pd.DataFrame:

@@ -1,7 +1,8 @@
-"""Load a sentence encoder, and read texts of any length with it."""
+"""Load a sentence encoder, and embed texts of any length with it."""
 
+import math
 import os
-import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from ..core.arguments import check_count
+from ..core.devices import as_device
 from ..core.files import PathLike
-from ..core.progress import progress
+from ..engine.windows import mean_over_windows, split_into_windows
 
-Encoder = Any  # A SentenceTransformer, whose import takes seconds and so waits until one is needed.
-Named = PathLike | tuple[PathLike, int]
+EncoderName = PathLike | tuple[PathLike, int]
 """A model's name or folder, alone or with the number of its layers to run."""
 
 DEFAULT_ENCODER = (
@@ -24,76 +25,99 @@ DEFAULT_ENCODER = (
 )
 MAX_WINDOW_TOKENS = 256
 MAX_CHARACTERS = 2_000_000
-BATCH_SIZE = 16
 
 
-def as_names(encoder: Any) -> list[Named]:
-    """One encoder or several, as a list."""
-    several = isinstance(encoder, list | tuple) and encoder and not isinstance(encoder[-1], int)
-    return list(encoder) if several else [encoder]
+class Encoder:
+    """A `SentenceTransformer`, run as its own `encode` runs it, except that no text is cut short.
+
+    Args:
+        network: The model. Its default prompt, if it has one, goes before every window.
+    """
+
+    def __init__(self, network: Any) -> None:
+        from tokenizers import Tokenizer
+        from transformers import PreTrainedTokenizerBase
+
+        self.network = network
+        self.prompt = network.prompts.get(network.default_prompt_name) or ""
+        tokenizer = getattr(network, "tokenizer", None)
+        if isinstance(tokenizer, Tokenizer):
+            tokenizer.no_truncation()
+        # Static embeddings are a mean over tokens, which needs no window.
+        self._is_static = not isinstance(tokenizer, PreTrainedTokenizerBase)
+        self._max_tokens = math.inf
+        if not self._is_static:
+            self._max_tokens = min(network.max_seq_length or math.inf, MAX_WINDOW_TOKENS)
+            if self._count_tokens("") >= self._max_tokens:
+                raise ValueError("This encoder's default prompt leaves no room for a text. Shorten it.")
+
+    def embed(self, texts: list[str]) -> Float[np.ndarray, "text d"]:
+        """Unit embeddings of whole texts, each the mean over its windows."""
+        for text in texts:
+            _check_length(text)
+        return normalize(mean_over_windows(self.forward, texts, self._count_tokens, self._max_tokens))
+
+    def windows(self, text: str) -> list[str]:
+        """The pieces in which a text is read."""
+        _check_length(text)
+        return split_into_windows(text, self._count_tokens, self._max_tokens)
+
+    def forward(self, windows: list[str]) -> Float[Tensor, "window d"]:
+        """Unit embeddings of one batch of windows, with gradients."""
+        from sentence_transformers.util import batch_to_device
+
+        features = self.network.preprocess(windows, prompt=self.prompt or None)
+        embeddings = self.network(batch_to_device(features, self.network.device))["sentence_embedding"]
+        return torch.nn.functional.normalize(embeddings[:, : self.network.truncate_dim])
+
+    def _count_tokens(self, text: str) -> int:
+        if self._is_static:
+            return len(text.split())  # only sizes the batches
+        return len(self.network.tokenizer(self.prompt + text, verbose=False).input_ids)
 
 
-def load_encoder(named: Named, device: str | None) -> Encoder:
-    """A sentence-transformers model, in float32."""
+def as_names(encoder: EncoderName | Sequence[EncoderName]) -> list[Any]:
+    """One encoder's name or several, as a list."""
+    if isinstance(encoder, list | tuple) and encoder and not isinstance(encoder[-1], int):
+        return list(encoder)
+    return [encoder]
+
+
+def load_network(name: EncoderName, device: str | None) -> Any:
+    """A `SentenceTransformer` in float32. The import takes seconds, and so waits until now."""
     from sentence_transformers import SentenceTransformer
     from transformers import AutoConfig, logging
 
-    name, layers = named if isinstance(named, list | tuple) and len(named) == 2 else (named, None)
-    if not isinstance(name, str | os.PathLike) or not str(name).strip():
-        raise ValueError(f"encoder must be the name or folder of a model, not {name!r:.60}.")
-    source, verbosity = os.path.expanduser(name), logging.get_verbosity()  # noqa: PTH111
-    options: dict[str, Any] = {"model_kwargs": {"dtype": torch.float32}, "config_kwargs": {}}
+    source, layers = name if isinstance(name, list | tuple) and len(name) == 2 else (name, None)
+    if not isinstance(source, str | os.PathLike) or not str(source).strip():
+        raise ValueError(f"encoder must be the name or folder of a model, not {source!r:.60}.")
+    source = os.path.expanduser(source)  # noqa: PTH111 (a Path would change the slash of a name on Windows)
+    config = {}
+    verbosity = logging.get_verbosity()
     try:
         if layers is not None:
             check_count("An encoder's number of layers", layers)
-            if layers > (depth := AutoConfig.from_pretrained(source).num_hidden_layers):
+            depth = AutoConfig.from_pretrained(source).num_hidden_layers
+            if layers > depth:
                 raise ValueError(f"The encoder {source!r} has {depth} layers, not {layers}. Ask for fewer.")
-            options["config_kwargs"] = {"num_hidden_layers": layers}
+            config["num_hidden_layers"] = layers
             logging.set_verbosity_error()  # it would list every weight of the layers left out
-        return SentenceTransformer(source, device=device, **options).eval()
+        network = SentenceTransformer(
+            source, device=str(as_device(device)), model_kwargs={"dtype": torch.float32}, config_kwargs=config
+        )
     except (OSError, RuntimeError, AssertionError) as error:
+        cause = str(error).partition("\n")[0]
         raise ValueError(
             f"Could not load the encoder {source!r}. Check its name or folder, the device and the network. "
-            f"The cause: {str(error).partition(chr(10))[0]}"
+            f"The cause: {cause}"
         ) from error
     finally:
         logging.set_verbosity(verbosity)
+    return network.float().eval()  # static embeddings ignore `model_kwargs`
 
 
-def windows(encoder: Encoder, text: str) -> list[str]:
-    """Halve a text, between words where it has them, until every piece fits the encoder's window."""
+def _check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise ValueError(
             f"A text has {len(text):,} characters, over the limit of {MAX_CHARACTERS:,}. Split it."
         )
-    text = text.strip()
-    tokens = encoder.tokenizer(text, verbose=False).input_ids
-    if len(text) < 2 or len(tokens) <= min(encoder.max_seq_length, MAX_WINDOW_TOKENS):
-        return [text]
-    middle = len(text) // 2
-    gap = re.compile(r"\s").search(text, middle, middle + middle // 2)
-    cut = gap.start() if gap else middle
-    return windows(encoder, text[:cut]) + windows(encoder, text[cut:])
-
-
-def forward(encoder: Encoder, pieces: list[str]) -> Float[Tensor, "text d"]:
-    """Unit embeddings of pieces that each fit the window."""
-    from sentence_transformers.util import batch_to_device
-
-    inputs = batch_to_device(encoder.preprocess(pieces), encoder.device)
-    return torch.nn.functional.normalize(encoder(inputs)["sentence_embedding"])
-
-
-def read(encoder: Encoder, texts: list[str]) -> Float[np.ndarray, "text d"]:
-    """Unit embeddings of whole texts: the mean over each text's windows, weighted by their length."""
-    pieces = [(row, piece) for row, text in enumerate(texts) for piece in windows(encoder, text)]
-    pieces.sort(key=lambda entry: len(encoder.tokenizer(entry[1]).input_ids))
-    totals: list[Any] = [0] * len(texts)
-    with torch.inference_mode(), progress(len(pieces), "Reading", "passage") as bar:
-        for start in range(0, len(pieces), BATCH_SIZE):
-            batch = pieces[start : start + BATCH_SIZE]
-            embeddings = forward(encoder, [piece for _, piece in batch]).cpu().numpy()
-            for (row, piece), embedding in zip(batch, embeddings, strict=True):
-                totals[row] = totals[row] + len(piece) * embedding
-            bar.update(len(batch))
-    return normalize(np.stack(totals, dtype=float))

@@ -1,4 +1,4 @@
-"""The estimator that users hold."""
+"""`il.PerspectiveSpace`, a scikit-learn classifier of texts that also places them in a space."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.arguments import as_texts, check_choice, check_count
 from ..core.files import PathLike
-from .encoder import DEFAULT_ENCODER, Named, as_names, load_encoder, read
+from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_network
 from .evaluation import SpaceEvaluation, evaluate
-from .fitted import Fitted, Reading, joined, load_fitted, save_fitted
-from .geometry import Rows, fit_geometry, label_means
+from .fitted import Encoded, Fitted, join
+from .saved import load_fitted, save_fitted
+from .geometry import Codes, Embeddings, fit_geometry, label_means
 from .labels import as_labels, find_classes, pair_targets, to_codes
 from .siamese import contrastive_loss, cosine_loss, fine_tune
 from .topic import is_far
@@ -52,11 +53,16 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         centers_: The mean `x` and `y` of each label's training texts, indexed by label.
         training_: The `text`, `label`, `x` and `y` of each training text. Under the linear recipe, these and
             the centres are placed as if the text had been held out.
+
+    Example:
+        >>> rows = il.data.opinions().to_pandas()
+        >>> space = il.PerspectiveSpace().fit(rows["text"], rows["label"], ["left", "center", "right"])
+        >>> space.measure(["Cut taxes.", "Tax the rich."])
     """
 
     def __init__(
         self,
-        encoder: Named | Sequence[Named] = DEFAULT_ENCODER,
+        encoder: EncoderName | Sequence[EncoderName] = DEFAULT_ENCODER,
         *,
         recipe: str = "linear",
         epochs: int = 4,
@@ -99,53 +105,51 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         if self.recipe == "contrastive" and similarities is not None:
             raise ValueError("The contrastive loss knows only alike and unlike. Use recipe='cosine' instead.")
 
-        linear, names = self.recipe == "linear", as_names(self.encoder)
-        encoders = [load_encoder(name, self.device) for name in (names if linear else names[:1])]
-        after = [Reading(encoder, read(encoder, texts)) for encoder in encoders]
-        before = after[0]
-        if not linear:
-            loss = cosine_loss if self.recipe == "cosine" else partial(contrastive_loss, margin=self.margin)
-            schedule = {"epochs": self.epochs, "learning_rate": self.learning_rate, "seed": self.seed}
-            tuned = fine_tune(before.encoder, texts, codes, targets, loss=loss, **schedule)  # type: ignore[arg-type]
-            after = [Reading(tuned, read(tuned, texts))]
-        x = joined(after, [reading.training for reading in after])
-        geometry, points = fit_geometry(x, codes, targets if linear else None, seed=self.seed)
-        return self._adopt(
-            Fitted(classes, order is not None, targets, texts, codes, before, after, geometry, points)
-        )
+        is_linear = self.recipe == "linear"
+        names = as_names(self.encoder) if is_linear else as_names(self.encoder)[:1]
+        encoders = [Encoder(load_network(name, self.device)) for name in names]
+        if not is_linear:
+            encoders.append(self._fine_tune(encoders[0], texts, codes, targets))
+        encoded = [Encoded(encoder, encoder.embed(texts)) for encoder in encoders]
+        frozen = encoded[0]
+        used = encoded if is_linear else encoded[1:]
+        embeddings = join(used, [part.training for part in used])
+        geometry, points = fit_geometry(embeddings, codes, targets if is_linear else None, seed=self.seed)
+        ordered = order is not None
+        return self._adopt(Fitted(classes, ordered, targets, texts, codes, frozen, used, geometry, points))
 
     def predict(self, texts: Texts) -> np.ndarray:
         """The likeliest label of each text."""
-        return self._labels(self._read(texts))
+        return self._labels(self._embed(texts))
 
     def predict_proba(self, texts: Texts) -> Float[np.ndarray, "text label"]:
         """The probability of each of `classes_`, taking all labels to be equally common."""
-        return self._probabilities(self._read(texts)).reindex(columns=self.classes_).to_numpy()
+        return self._probabilities(self._embed(texts)).reindex(columns=self.classes_).to_numpy()
 
     def transform(self, texts: Texts) -> Float[np.ndarray, "text 2"]:
         """Each text's point in the plane of the space's first two principal components."""
-        return self._state.geometry.plane(self._read(texts))
+        return self._state.geometry.plane(self._embed(texts))
 
     def position(self, texts: Texts) -> Float[np.ndarray, " text"]:
         """Each text's place along `order`, from -1 to 1. The centres of the two end labels lie at ±0.8."""
         if not self._state.ordered:
             raise ValueError("This space has no order, and so no positions. Fit it with order=[...].")
-        return self._position(self._read(texts))
+        return self._position(self._embed(texts))
 
-    def embed(self, texts: Texts) -> Rows:
+    def embed(self, texts: Texts) -> Embeddings:
         """Each text's vector in the whole space."""
-        return self._state.geometry.space(self._read(texts))
+        return self._state.geometry.space(self._embed(texts))
 
     def similarity(self, texts: Texts) -> pd.DataFrame:
         """Each text's mean cosine with the training texts of each label, which has a column."""
-        return pd.DataFrame(self._state.similarity(self._read(texts)), columns=self._state.labels)
+        return pd.DataFrame(self._state.similarity(self._embed(texts)), columns=self._state.labels)
 
     def off_topic(self, texts: Texts) -> Bool[np.ndarray, " text"]:
         """Whether each text is far from all training texts, so that its other measures mean little."""
-        return self._is_far(read(self._state.before.encoder, as_texts(texts)))
+        return self._is_far(self._state.frozen.encoder.embed(as_texts(texts)))
 
     def measure(self, texts: Texts) -> pd.DataFrame:
-        """All measures, from one reading of the texts.
+        """All measures, from one pass over the texts.
 
         Returns:
             A row for each text: `text`, `label`, `position` (if the space has an order), `x`, `y`,
@@ -157,7 +161,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         """Accuracy, macro-F1 and the paper's table of similarities, on held-out texts."""
         texts = as_texts(texts)
         codes = to_codes(as_labels(labels, len(texts)), self._state.labels)
-        return evaluate(self._state, *self._read_both(texts), codes)
+        return evaluate(self._state, texts, codes)
 
     def plot(self, texts: Texts | None = None, *, path: ArrayLike | None = None) -> "Figure":
         """The plane with the training clusters, any further `texts`, and a search's `path` of 2D points."""
@@ -178,17 +182,16 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
-        self._options = self.get_params() | {
-            "encoder": json.loads(json.dumps(self.encoder, default=str)),
-            "device": None,
-        }
+        # Kept now, since `set_params` may change them before `save`. The round trip turns paths into strings.
+        encoder_names = json.loads(json.dumps(self.encoder, default=str))
+        self._options = self.get_params() | {"encoder": encoder_names, "device": None}
         self.classes_ = np.array(sorted(fitted.labels))
         self.order_ = list(fitted.labels) if fitted.ordered else None
         self.targets_ = pd.DataFrame(fitted.targets, index=fitted.labels, columns=fitted.labels)
-        points = fitted.points
-        self.centers_ = pd.DataFrame(label_means(points, fitted.codes), fitted.labels, ["x", "y"])
+        centers = label_means(fitted.points, fitted.codes)
+        self.centers_ = pd.DataFrame(centers, index=fitted.labels, columns=["x", "y"])
         self.training_ = pd.DataFrame({"text": fitted.texts, "label": np.array(fitted.labels)[fitted.codes]})
-        self.training_[["x", "y"]] = points
+        self.training_[["x", "y"]] = fitted.points
         return self
 
     def _check_options(self) -> None:
@@ -199,41 +202,56 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
             if not isinstance(value, int | float) or not 0 < value <= limit:
                 raise ValueError(f"{name} must be a number above 0 and at most {limit}, not {value!r}.")
 
-    def _read(self, texts: Texts) -> Rows:
-        return self._state.read(as_texts(texts))
+    def _fine_tune(
+        self, encoder: Encoder, texts: list[str], codes: Codes, targets: Float[np.ndarray, "label label"]
+    ) -> Encoder:
+        return fine_tune(
+            encoder,
+            texts,
+            codes,
+            targets,
+            loss=cosine_loss if self.recipe == "cosine" else partial(contrastive_loss, margin=self.margin),
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            seed=self.seed,
+        )
 
-    def _read_both(self, texts: list[str]) -> tuple[Rows, Rows]:
-        after, state = self._read(texts), self._state
-        if state.after[0] is state.before:
-            return after[:, : state.before.training.shape[1]], after
-        return read(state.before.encoder, texts), after
+    def _embed(self, texts: Texts) -> Embeddings:
+        return self._state.embed(as_texts(texts))
 
-    def _measure(self, texts: list[str]) -> tuple[pd.DataFrame, Rows]:
+    def _measure(self, texts: list[str]) -> tuple[pd.DataFrame, Embeddings]:
+        """What `measure` and `embed` return."""
         state = self._state
-        before, after = self._read_both(texts)
-        table = pd.DataFrame({"text": texts, "label": self._labels(after)})
+        frozen, embeddings = state.embed_frozen_too(texts)
+        table = pd.DataFrame({"text": texts, "label": self._labels(embeddings)})
         if state.ordered:
-            table["position"] = self._position(after)
-        table[["x", "y"]] = state.geometry.plane(after)
-        table["off_topic"] = self._is_far(before)
-        similarity = pd.DataFrame(state.similarity(after), columns=state.labels).add_prefix("similarity_")
-        probability = self._probabilities(after).add_prefix("probability_")
-        return table.join([probability, similarity]), state.geometry.space(after)
+            table["position"] = self._position(embeddings)
+        table[["x", "y"]] = state.geometry.plane(embeddings)
+        table["off_topic"] = self._is_far(frozen)
+        probability = self._probabilities(embeddings).add_prefix("probability_")
+        similarity = pd.DataFrame(state.similarity(embeddings), columns=state.labels)
+        return table.join([probability, similarity.add_prefix("similarity_")]), state.geometry.space(embeddings)
 
-    def _labels(self, x: Rows) -> np.ndarray:
-        return np.array(self._state.labels)[self._state.geometry.logits(x).argmax(1)]
+    def _labels(self, embeddings: Embeddings) -> np.ndarray:
+        codes = self._state.geometry.logits(embeddings).argmax(1)
+        return np.array(self._state.labels)[codes]
 
-    def _probabilities(self, x: Rows) -> pd.DataFrame:
-        return pd.DataFrame(softmax(self._state.geometry.logits(x), axis=1), columns=self._state.labels)
+    def _probabilities(self, embeddings: Embeddings) -> pd.DataFrame:
+        logits = self._state.geometry.logits(embeddings)
+        return pd.DataFrame(softmax(logits, axis=1), columns=self._state.labels)
 
-    def _position(self, x: Rows) -> Float[np.ndarray, " text"]:
-        return np.tanh(self._state.geometry.axis(x)[:, 0])
+    def _position(self, embeddings: Embeddings) -> Float[np.ndarray, " text"]:
+        return np.tanh(self._state.geometry.axis(embeddings)[:, 0])
 
-    def _is_far(self, before: Rows) -> Bool[np.ndarray, " text"]:
-        return is_far(before, self._state.before.training, self._state.texts)
+    def _is_far(self, frozen: Embeddings) -> Bool[np.ndarray, " text"]:
+        return is_far(frozen, self._state.frozen.training, self._state.texts)
 
 
 def load_space(path: PathLike, *, device: str | None = None) -> PerspectiveSpace:
-    """Open a file written by `PerspectiveSpace.save`. It needs no network."""
+    """Open a file written by `PerspectiveSpace.save`. It needs no network.
+
+    Example:
+        >>> il.load_space("space.safetensors").position(["Cut taxes."])
+    """
     fitted, options = load_fitted(path, device)
     return PerspectiveSpace(**options).set_params(device=device)._adopt(fitted)

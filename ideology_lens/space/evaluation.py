@@ -1,22 +1,26 @@
 """How well a space separates held-out texts, beside the encoder that it started from."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import confusion_matrix, f1_score
+from sklearn.metrics import accuracy_score, confusion_matrix, f1_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 
+from ..core.result import Result
 from .fitted import Fitted
-from .geometry import Codes, Rows
+from .geometry import Codes, Embeddings
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
-@dataclass(frozen=True, eq=False)
-class SpaceEvaluation:
-    """Figures on held-out texts. It shows itself in a notebook.
+@dataclass(frozen=True, eq=False, repr=False)
+class SpaceEvaluation(Result):
+    """A space's scores on held-out texts.
 
     Attributes:
         accuracy: The share of texts whose label was predicted.
@@ -27,6 +31,7 @@ class SpaceEvaluation:
         similarities: For each `test` and `train` label, the mean and standard deviation of the cosine
             over all pairs of texts: `before_mean`, `before_std`, `after_mean` and `after_std`.
         confusion: Counts of texts, with true labels in rows and predicted labels in columns.
+        n_in_training: How many of the texts are training texts too, and so not held out.
     """
 
     accuracy: float
@@ -35,11 +40,18 @@ class SpaceEvaluation:
     frozen_macro_f1: float
     similarities: pd.DataFrame
     confusion: pd.DataFrame
+    n_in_training: int
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`similarities`, with the two labels as columns."""
+        return self.similarities.reset_index()
 
     @property
     def nearest(self) -> dict[Any, Any]:
         """For each test cluster, the training cluster that it is most like."""
-        return dict(self.similarities["after_mean"].groupby(level="test", sort=False).idxmax().tolist())
+        closest_pairs = self.similarities["after_mean"].groupby(level="test", sort=False).idxmax()
+        return dict(closest_pairs.tolist())
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -47,59 +59,75 @@ class SpaceEvaluation:
         rows = [[self.accuracy, self.macro_f1], [self.frozen_accuracy, self.frozen_macro_f1]]
         return pd.DataFrame(rows, index=["space", "frozen encoder"], columns=["accuracy", "macro_f1"])
 
-    def __repr__(self) -> str:
-        return "\n\n".join(table.round(3).to_string() for table in (self.scores, self.similarities))
+    def lines(self) -> list[tuple[str, str]]:
+        """The scores, and whether they are all held out."""
+        lines = [
+            (str(name).capitalize(), f"accuracy {row.accuracy:.3f}, macro_f1 {row.macro_f1:.3f}")
+            for name, row in self.scores.iterrows()
+        ]
+        if self.n_in_training:
+            lines.append(("Not held out", f"{self.n_in_training} texts were trained on, so these are too high"))
+        return lines
 
-    def _repr_html_(self) -> str:
-        return "".join(table.round(3).to_html() for table in (self.scores, self.similarities, self.confusion))
+    def plot(self) -> "Figure":
+        """The similarities before and after training, and the confusion matrix."""
+        from ..plots.space import plot_evaluation
+
+        return plot_evaluation(self.table, self.confusion)
 
 
-def evaluate(fitted: Fitted, before: Rows, after: Rows, codes: Codes) -> SpaceEvaluation:
-    """Score held-out texts from their embeddings by the untrained and the trained encoder."""
-    space = fitted.geometry.space
-    tables = [
-        _cluster_table(fitted, before, codes, fitted.before.training).add_prefix("before_"),
-        _cluster_table(fitted, space(after), codes, space(fitted.training)).add_prefix("after_"),
-    ]
-    predicted = fitted.geometry.logits(after).argmax(1)
+def evaluate(fitted: Fitted, texts: list[str], codes: Codes) -> SpaceEvaluation:
+    """Score held-out texts in the space, and under the frozen encoder."""
+    frozen, embeddings = fitted.embed_frozen_too(texts)
+    to_space = fitted.geometry.space
+    before = _cluster_similarities(fitted, frozen, codes, fitted.frozen.training)
+    after = _cluster_similarities(fitted, to_space(embeddings), codes, to_space(fitted.training))
+    predicted = fitted.geometry.logits(embeddings).argmax(1)
+    frozen_predicted = _logistic_regression(fitted.frozen.training, fitted.codes).predict(frozen)
     confusion = pd.DataFrame(
         confusion_matrix(codes, predicted, labels=range(len(fitted.labels))),
         index=pd.Index(fitted.labels, name="true"),
         columns=pd.Index(fitted.labels, name="predicted"),
     )
-    frozen = _logistic_regression(fitted.before.training, fitted.codes).predict(before)
+    training_texts = set(fitted.texts)
     return SpaceEvaluation(
-        *_scores(codes, predicted), *_scores(codes, frozen), pd.concat(tables, axis=1), confusion
+        accuracy=float(accuracy_score(codes, predicted)),
+        macro_f1=_macro_f1(codes, predicted),
+        frozen_accuracy=float(accuracy_score(codes, frozen_predicted)),
+        frozen_macro_f1=_macro_f1(codes, frozen_predicted),
+        similarities=before.add_prefix("before_").join(after.add_prefix("after_")),
+        confusion=confusion,
+        n_in_training=sum(text in training_texts for text in texts),
     )
 
 
-def cosine_moments(a: Rows, b: Rows) -> tuple[float, float]:
+def _cosine_moments(a: Embeddings, b: Embeddings) -> tuple[float, float]:
     """The mean and standard deviation of the cosine over all pairs of rows, without forming the pairs."""
     a, b = normalize(a), normalize(b)
     mean = a.mean(0) @ b.mean(0)
+    # The sum of (aᵢ·bⱼ)² over all pairs is the inner product of the matrices aᵀa and bᵀb.
     mean_square = np.vdot(a.T @ a, b.T @ b) / (len(a) * len(b))
     return mean, np.sqrt(max(mean_square - mean**2, 0))
 
 
-def _cluster_table(fitted: Fitted, x: Rows, codes: Codes, training: Rows) -> pd.DataFrame:
-    rows = {
-        (fitted.labels[test], label): cosine_moments(x[codes == test], training[fitted.codes == train])
-        for test in np.unique(codes)
-        for train, label in enumerate(fitted.labels)
-    }
-    index = pd.MultiIndex.from_tuples(rows, names=["test", "train"])
-    return pd.DataFrame(list(rows.values()), index=index, columns=["mean", "std"])
+def _cluster_similarities(fitted: Fitted, test: Embeddings, codes: Codes, training: Embeddings) -> pd.DataFrame:
+    moments = {}
+    for test_code in np.unique(codes):
+        for training_code, training_label in enumerate(fitted.labels):
+            clusters = test[codes == test_code], training[fitted.codes == training_code]
+            moments[fitted.labels[test_code], training_label] = _cosine_moments(*clusters)
+    index = pd.MultiIndex.from_tuples(moments, names=["test", "train"])
+    return pd.DataFrame(list(moments.values()), index=index, columns=["mean", "std"])
 
 
-def _scores(codes: Codes, predicted: Codes) -> tuple[float, float]:
-    macro_f1 = f1_score(codes, predicted, labels=np.unique(codes), average="macro")
-    return float(np.mean(codes == predicted)), float(macro_f1)
+def _macro_f1(codes: Codes, predicted: Codes) -> float:
+    return float(f1_score(codes, predicted, labels=np.unique(codes), average="macro"))
 
 
-def _logistic_regression(x: Rows, codes: Codes) -> GridSearchCV:
+def _logistic_regression(embeddings: Embeddings, codes: Codes) -> GridSearchCV:
     return GridSearchCV(
         LogisticRegression(class_weight="balanced", max_iter=1000),
         {"C": np.geomspace(0.1, 1000, 5)},
         scoring="f1_macro",
         cv=min(5, np.bincount(codes).min()),
-    ).fit(x, codes)
+    ).fit(embeddings, codes)

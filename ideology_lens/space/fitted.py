@@ -1,129 +1,81 @@
-"""All that a fitted space holds, and its one file."""
+"""All that a fitted space holds."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from sklearn.preprocessing import normalize
-from torch import Tensor
 
-from ..core import files
-from .encoder import Encoder, load_encoder, read
-from .geometry import Codes, Geometry, Rows, label_means
-from .head import Affine
+from .encoder import Encoder
+from .geometry import Codes, Embeddings, Geometry, label_means, spread
 from .labels import Label
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Encoded:
     """An encoder, and its embeddings of the training texts."""
 
     encoder: Encoder
-    training: Rows
+    training: Embeddings
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`codes` index `labels`. The first of `after` is `before` itself unless it was fine-tuned."""
+    """The state of a fitted `PerspectiveSpace`.
+
+    Attributes:
+        labels: The distinct labels, along their order if they have one.
+        ordered: Whether they have one.
+        targets: The similarity asked for between each two labels.
+        texts: The training texts.
+        codes: The place of each text's label in `labels`.
+        frozen: The first encoder before any fine-tuning. It judges what is off topic.
+        encoders: Those that the space stands on. The first is `frozen` itself unless it was fine-tuned.
+        geometry: The maps from their joined embeddings.
+        points: Each training text's place in the plane.
+    """
 
     labels: list[Label]
     ordered: bool
     targets: Float[np.ndarray, "label label"]
     texts: list[str]
     codes: Codes
-    before: Reading
-    after: Sequence[Reading]
+    frozen: Encoded
+    encoders: Sequence[Encoded]
     geometry: Geometry
     points: Float[np.ndarray, "text 2"]
 
     @cached_property
-    def training(self) -> Rows:
+    def training(self) -> Embeddings:
         """The training texts as `geometry` takes them."""
-        return joined(self.after, [reading.training for reading in self.after])
+        return join(self.encoders, [encoded.training for encoded in self.encoders])
 
-    def read(self, texts: list[str]) -> Rows:
+    def embed(self, texts: list[str]) -> Embeddings:
         """Texts as `geometry` takes them."""
-        return joined(self.after, [read(reading.encoder, texts) for reading in self.after])
+        return join(self.encoders, [encoded.encoder.embed(texts) for encoded in self.encoders])
+
+    def embed_frozen_too(self, texts: list[str]) -> tuple[Embeddings, Embeddings]:
+        """Texts under the frozen encoder, and as `geometry` takes them. No encoder runs twice."""
+        joined = self.embed(texts)
+        if self.encoders[0] is self.frozen:
+            width = self.frozen.training.shape[1]
+            return joined[:, :width], joined
+        return self.frozen.encoder.embed(texts), joined
+
+    def similarity(self, embeddings: Embeddings) -> Float[np.ndarray, "text label"]:
+        """The mean cosine, in the space, of each text with the training texts of each label."""
+        return normalize(self.geometry.space(embeddings)) @ self._mean_directions.T
 
     @cached_property
-    def _directions(self) -> Float[np.ndarray, "label d"]:
+    def _mean_directions(self) -> Float[np.ndarray, "label d"]:
+        # A mean of cosines with unit vectors is one product with the mean of those vectors.
         return label_means(normalize(self.geometry.space(self.training)), self.codes)
 
-    def similarity(self, x: Rows) -> Float[np.ndarray, "text label"]:
-        """The mean cosine, in the space, of each text with the training texts of each label."""
-        return normalize(self.geometry.space(x)) @ self._directions.T
 
-
-def joined(readings: Sequence[Reading], embeddings: list[Rows]) -> Rows:
+def join(encoders: Sequence[Encoded], embeddings: list[Embeddings]) -> Embeddings:
     """Each encoder's embeddings side by side, scaled to vary as much as the first's do."""
-    spreads = [max(reading.training.var(0).sum(), 1e-18) ** 0.5 for reading in readings]
-    return np.hstack([x * (spreads[0] / spread) for x, spread in zip(embeddings, spreads, strict=True)])
-
-
-def save_fitted(path: files.PathLike, fitted: Fitted, options: Mapping[str, Any]) -> None:
-    """Write a space with its encoders, each file of whose folder becomes a tensor of bytes."""
-    tensors = {
-        f"{name}.{part}": torch.from_numpy(array)
-        for name, affine in vars(fitted.geometry).items()
-        for part, array in vars(affine).items()
-    }
-    tensors |= {"points": torch.from_numpy(fitted.points)} | _pack(fitted.before, "before")
-    for place, reading in enumerate(fitted.after):
-        tensors |= {} if reading is fitted.before else _pack(reading, f"after{place}")
-    info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "codes")}
-    files.save(path, "space", tensors, {**info, "options": options, "encoders": len(fitted.after)})
-
-
-def load_fitted(path: files.PathLike, device: str | None) -> tuple[Fitted, dict[str, Any]]:
-    """Read what `save_fitted` wrote."""
-    tensors, info = files.load(path, "space")
-    maps = (
-        Affine(tensors[f"{field.name}.weights"].numpy(), tensors[f"{field.name}.bias"].numpy())
-        for field in fields(Geometry)
-    )
-    before = _unpack(tensors, "before", device)
-    names = [f"after{place}" for place in range(info["encoders"])]
-    after = [_unpack(tensors, name, device) if name in tensors else before for name in names]
-    targets, codes = np.array(info["targets"]), np.array(info["codes"])
-    fitted = Fitted(
-        info["labels"],
-        info["ordered"],
-        targets,
-        info["texts"],
-        codes,
-        before,
-        after,
-        Geometry(*maps),
-        tensors["points"].numpy(),
-    )
-    return fitted, info["options"]
-
-
-def _pack(reading: Reading, name: str) -> dict[str, Tensor]:
-    with TemporaryDirectory() as folder:
-        reading.encoder.save(folder, create_model_card=False)
-        return {name: torch.from_numpy(reading.training)} | {
-            f"{name}/{file.relative_to(folder).as_posix()}": torch.from_numpy(np.fromfile(file, np.uint8))
-            for file in Path(folder).rglob("*")
-            if file.is_file()
-        }
-
-
-def _unpack(tensors: Mapping[str, Tensor], name: str, device: str | None) -> Reading:
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        folder = Path(scratch, name).resolve()
-        for key in filter(lambda key: key.startswith(f"{name}/"), tensors):
-            file = Path(scratch, key).resolve()
-            if folder not in file.parents:
-                raise ValueError(
-                    f"This space file holds {key!r}, outside its encoder's folder. Do not use it."
-                )
-            file.parent.mkdir(parents=True, exist_ok=True)
-            tensors[key].numpy().tofile(file)
-        return Reading(load_encoder(folder, device), tensors[name].numpy())
+    spreads = np.array([spread(encoded.training) for encoded in encoders])
+    factors = spreads[0] / spreads
+    return np.hstack([part * factor for part, factor in zip(embeddings, factors, strict=True)])

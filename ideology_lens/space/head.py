@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 PENALTIES = np.geomspace(0.03, 10, 11)
 SHARPNESS_RANGE = (0.1, 12.0)
+"""The bounds of the factor from predicted indicators to logits. Separable labels would make it infinite."""
 
 
 @dataclass(frozen=True)
@@ -30,28 +31,35 @@ class Affine:
 
 
 def fit_head(
-    x: Float[np.ndarray, "text d"], codes: Int[np.ndarray, " text"], *, seed: int
+    embeddings: Float[np.ndarray, "text d"], codes: Int[np.ndarray, " text"], *, seed: int
 ) -> tuple[Affine, Float[np.ndarray, "text label"]]:
     """Logits from ridge regression on label indicators, in which every label weighs the same.
 
     The penalty is chosen by leaving one text out, and the logits are scaled to fit held-out folds.
-    Each text's logits from those folds are returned too.
-    """
-    spread = x.std(0)
-    if spread.max() < 1e-6:
-        raise ValueError("The encoder reads all these texts alike. Give texts that differ.")
-    # The added share keeps a dimension that barely varies from being blown up into noise.
-    scale = (spread + 0.2 * spread.mean()) * np.sqrt(x.shape[1])
-    z, indicators = x / scale, np.eye(codes.max() + 1)[codes]
-    weight = compute_sample_weight("balanced", codes)
-    ridge = RidgeCV(PENALTIES).fit(z, indicators, sample_weight=weight)
 
-    folds = StratifiedKFold(min(10, np.bincount(codes).min()), shuffle=True, random_state=seed)
+    Returns:
+        The map from embeddings to logits, and each text's logits when its fold was held out.
+    """
+    deviations = embeddings.std(0)
+    if deviations.max() < 1e-6:
+        raise ValueError("The encoder reads all these texts alike. Give texts that differ.")
+    # The added share keeps a dimension that barely varies from being blown up into noise. The root brings
+    # rows to about unit length, so that one range of penalties suits encoders of every width.
+    scale = (deviations + 0.2 * deviations.mean()) * np.sqrt(embeddings.shape[1])
+    features = embeddings / scale
+    indicators = np.eye(codes.max() + 1)[codes]
+    weights = compute_sample_weight("balanced", codes)
+    ridge = RidgeCV(PENALTIES).fit(features, indicators, sample_weight=weights)
+
+    n_folds = min(10, np.bincount(codes).min())
+    folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(features, codes)
     held_out = cross_val_predict(
-        Ridge(ridge.alpha_), z, indicators, cv=folds.split(z, codes), params={"sample_weight": weight}
+        Ridge(ridge.alpha_), features, indicators, cv=folds, params={"sample_weight": weights}
     )
-    sharpness = minimize_scalar(
-        lambda factor: -weight @ log_softmax(factor * held_out, axis=1)[indicators == 1],
-        bounds=SHARPNESS_RANGE,
-    ).x
-    return Affine(sharpness * (ridge.coef_ / scale).T, sharpness * ridge.intercept_), sharpness * held_out
+
+    def log_loss(sharpness: float) -> float:
+        return -weights @ log_softmax(sharpness * held_out, axis=1)[indicators == 1]
+
+    sharpness = minimize_scalar(log_loss, bounds=SHARPNESS_RANGE).x
+    to_logits = Affine(sharpness * (ridge.coef_ / scale).T, sharpness * ridge.intercept_)
+    return to_logits, sharpness * held_out

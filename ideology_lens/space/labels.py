@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 Label = str | int | float | bool
 MAX_LABELS = 100
 POLE_TO_MIDDLE = 0.35
+"""The target of Perspective Dial for a neutral text and a partisan one."""
 
 
 def as_labels(labels: Iterable[Any], n_texts: int) -> list[Label]:
@@ -29,7 +30,8 @@ def as_labels(labels: Iterable[Any], n_texts: int) -> list[Label]:
 def find_classes(labels: list[Label], order: Sequence[Any] | None) -> list[Label]:
     """The distinct labels, along `order` or else sorted."""
     counts = Counter(labels)
-    if len({isinstance(label, str) for label in counts}) > 1:
+    are_strings = [isinstance(label, str) for label in counts]
+    if any(are_strings) and not all(are_strings):
         raise ValueError("The labels mix strings and numbers. Use one kind throughout.")
     if len(counts) < 2:
         raise ValueError(f"Every text has the one label {labels[0]!r}. A space needs at least two labels.")
@@ -70,7 +72,8 @@ def pair_targets(classes: list[Label], *, ordered: bool, table: Any) -> Float[np
     if not ordered:
         return np.eye(len(classes))
     place = np.linspace(0, 1, len(classes))
-    return np.interp(abs(place[:, None] - place), [0, 0.5, 1], [1, POLE_TO_MIDDLE, 0])
+    gaps = abs(place[:, None] - place)
+    return np.interp(gaps, [0, 0.5, 1], [1, POLE_TO_MIDDLE, 0])
 
 
 def _read_table(table: Any, classes: list[Label]) -> Float[np.ndarray, "label label"]:
@@ -81,7 +84,7 @@ def _read_table(table: Any, classes: list[Label]) -> Float[np.ndarray, "label la
         raise ValueError(
             f"similarities must be a DataFrame of numbers with a row and a column for each of {classes}."
         ) from error
-    if targets.shape != (len(classes),) * 2 or not np.allclose(targets, targets.T):
+    if targets.shape != (len(classes), len(classes)) or not np.allclose(targets, targets.T):
         raise ValueError("similarities must be symmetric, with one value in every cell. Check the table.")
     between = targets[~np.eye(len(classes), dtype=bool)]
     if not np.allclose(targets.diagonal(), 1) or between.min() < -1 or between.max() >= 1:

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from ..core.progress import progress
-from .encoder import Encoder, forward, windows
+from .encoder import Encoder
 
 PairLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 PAIRS_PER_STEP = 16
@@ -33,12 +33,17 @@ def contrastive_loss(
 
 def sample_pairs(codes: Int[np.ndarray, " text"], rng: np.random.Generator) -> Int[np.ndarray, "text 2"]:
     """Give each text one partner other than itself, of its own label half the time, in linear memory."""
+    n_texts = len(codes)
+    # Sorted by label, the texts of each label form one block.
     by_label = np.argsort(codes, kind="stable")
     counts = np.bincount(codes)
-    size, start = counts[codes[by_label]], (counts.cumsum() - counts)[codes[by_label]]
-    alike = start + (np.arange(len(codes)) - start + rng.integers(1, size)) % size
-    unlike = (start + rng.integers(size, len(codes))) % len(codes)
-    partners = by_label[np.where(rng.random(len(codes)) < 0.5, alike, unlike)]
+    block_size = counts[codes[by_label]]
+    block_start = (counts.cumsum() - counts)[codes[by_label]]
+    place_in_block = np.arange(n_texts) - block_start
+    # A like partner lies some way round the text's own block, and an unlike one some way past its end.
+    alike = block_start + (place_in_block + rng.integers(1, block_size)) % block_size
+    unlike = (block_start + rng.integers(block_size, n_texts)) % n_texts
+    partners = by_label[np.where(rng.random(n_texts) < 0.5, alike, unlike)]
     return rng.permutation(np.column_stack([by_label, partners]))
 
 
@@ -56,24 +61,33 @@ def fine_tune(
     """A copy of `encoder` trained on fresh pairs each epoch. A long text gives a random window each time."""
     from transformers import get_linear_schedule_with_warmup
 
-    tuned = deepcopy(encoder).train()
+    tuned = deepcopy(encoder)
+    weights = list(tuned.network.train().requires_grad_().parameters())
+    if not weights:
+        raise ValueError("This encoder has no weights to fine-tune. Use recipe='linear'.")
     rng = np.random.default_rng(seed)
-    pieces = [windows(encoder, text) for text in texts]
-    steps = ceil(len(texts) / PAIRS_PER_STEP)
-    optimizer = torch.optim.AdamW(tuned.parameters(), lr=learning_rate)
-    schedule = get_linear_schedule_with_warmup(optimizer, epochs * steps // 10, epochs * steps)
-    with torch.random.fork_rng(), torch.enable_grad(), progress(epochs * steps, "Training", "step") as bar:
+    windows = [encoder.windows(text) for text in texts]
+    steps_per_epoch = ceil(len(texts) / PAIRS_PER_STEP)
+    n_steps = epochs * steps_per_epoch
+    optimizer = torch.optim.AdamW(weights, lr=learning_rate)
+    schedule = get_linear_schedule_with_warmup(optimizer, n_steps // 10, n_steps)
+
+    def embed(rows: Int[np.ndarray, " pair"]) -> Float[Tensor, "pair d"]:
+        return tuned.forward([windows[row][rng.integers(len(windows[row]))] for row in rows])
+
+    # Dropout draws from torch's global generator, which is seeded here and put back afterwards.
+    with torch.random.fork_rng(), torch.enable_grad(), progress(n_steps, "Training", "step") as bar:
         torch.manual_seed(seed)
         for _ in range(epochs):
-            for pairs in np.array_split(sample_pairs(codes, rng), steps):
-                a, b = (
-                    forward(tuned, [pieces[row][rng.integers(len(pieces[row]))] for row in side])
-                    for side in pairs.T
-                )
-                loss(a, b, a.new_tensor(targets[codes[pairs[:, 0]], codes[pairs[:, 1]]])).backward()
-                torch.nn.utils.clip_grad_norm_(tuned.parameters(), 1.0)
+            for pairs in np.array_split(sample_pairs(codes, rng), steps_per_epoch):
+                rows, partners = pairs.T
+                a = embed(rows)
+                b = embed(partners)
+                loss(a, b, a.new_tensor(targets[codes[rows], codes[partners]])).backward()
+                torch.nn.utils.clip_grad_norm_(weights, 1.0)
                 optimizer.step()
                 schedule.step()
                 optimizer.zero_grad()
                 bar.update()
-    return tuned.eval()
+    tuned.network.eval()
+    return tuned

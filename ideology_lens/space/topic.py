@@ -1,5 +1,7 @@
 """Tell whether a text is about what the training texts are about."""
 
+import math
+
 import numpy as np
 from jaxtyping import Bool, Float
 from sklearn.neighbors import NearestNeighbors
@@ -9,11 +11,15 @@ MAX_REFERENCE_TEXTS = 5_000
 
 
 def is_far(
-    x: Float[np.ndarray, "text d"], training: Float[np.ndarray, "train d"], texts: list[str]
+    embeddings: Float[np.ndarray, "text d"], training: Float[np.ndarray, "train d"], texts: list[str]
 ) -> Bool[np.ndarray, " text"]:
     """Whether each row is further from the training `texts` than 98% of them are from their nearest other."""
-    distinct = list({text: row for row, text in enumerate(texts)}.values())
-    reference = training[distinct[:: -(-len(distinct) // MAX_REFERENCE_TEXTS)]]
+    # A repeated text would be its own nearest neighbour, and pull the limit to 0.
+    row_of_text = {text: row for row, text in enumerate(texts)}
+    distinct_rows = list(row_of_text.values())
+    stride = math.ceil(len(distinct_rows) / MAX_REFERENCE_TEXTS)
+    reference = training[distinct_rows[::stride]]
     neighbours = NearestNeighbors(n_neighbors=1, metric="cosine").fit(reference)
-    limit = np.quantile(neighbours.kneighbors()[0], 1 - FALSE_ALARMS)
-    return neighbours.kneighbors(x)[0][:, 0] > limit
+    usual_distances, _ = neighbours.kneighbors()
+    distances, _ = neighbours.kneighbors(embeddings)
+    return distances[:, 0] > np.quantile(usual_distances, 1 - FALSE_ALARMS)

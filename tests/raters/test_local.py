@@ -3,8 +3,8 @@ import pytest
 import torch
 from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification, pipeline
 
+from ideology_lens.engine.windows import mean_over_windows
 from ideology_lens.raters import LocalRater, NLIRater
-from ideology_lens.raters.windows import WINDOW_TOKENS, mean_over_windows
 
 LEFT = "Regarding hunger, I believe that the state must tax the rich and feed every child for free."
 NEUTRAL = "The museum opens at ten and closes at six."
@@ -44,9 +44,12 @@ def test_every_character_is_read_once_in_a_window_that_fits(tokenizer, seed):
         seen.extend(windows)
         return torch.tensor([float(len(window)) for window in windows])
 
-    means = mean_over_windows(score, tokenizer, [text, "ab"])
-    assert means == pytest.approx([len(text) / (len(seen) - 1), 2])
-    assert max(len(ids) for ids in tokenizer(seen).input_ids) < WINDOW_TOKENS + 8
+    means = mean_over_windows(score, [text, "ab"], lambda window: len(tokenizer.tokenize(window)), 160)
+    seen.remove("ab")
+    lengths = [len(window) for window in seen]
+    assert " ".join(sorted(seen, key=text.index)) == text
+    assert means == pytest.approx([np.average(lengths, weights=lengths), 2])
+    assert max(len(tokenizer.tokenize(window)) for window in seen) <= 160
 
 
 def test_zero_shot_matches_the_pipeline_and_mirrors(tokenizer, tmp_path):

@@ -20,13 +20,16 @@ class LocalRater(InferenceRater):
     2024, CC BY 4.0) and on model-written, model-labelled texts. The built-in probes use none of these.
 
     Args:
-        device: Where the models run. The default is an accelerator if there is one.
+        device: Where the models run. By default this process's GPU, if there is one.
+
+    Example:
+        >>> il.raters.LocalRater().rate(["Tax the rich.", "Cut taxes."])["slant"]
     """
 
     def __init__(self, *, device: str | None = None) -> None:
         self._head, info = files.load(HEAD, "rater")
         super().__init__(Entailment(info["model"], info["hypotheses"], device, info["layers"]))
 
-    def _lean(self, texts: list[str]) -> Float[Tensor, " text"]:
-        left, right = self._reader.states(texts).unbind(dim=1)
-        return (right - left) @ self._head["weight"] + self._head["bias"]
+    def _lean(self, windows: list[str]) -> Float[Tensor, " window"]:
+        left, right = self._entailment.states(windows).unbind(dim=1)
+        return (right - left).cpu() @ self._head["weight"] + self._head["bias"]

@@ -19,7 +19,11 @@ class NLIRater(InferenceRater):
     Args:
         model: A natural language inference model, by name or folder.
         hypotheses: What a text rated 1 entails, and what a text rated 7 entails. Any two poles will do.
-        device: Where the models run. The default is an accelerator if there is one.
+        device: Where the models run. By default this process's GPU, if there is one.
+
+    Example:
+        >>> poles = ("This text opposes coal subsidies.", "This text supports coal subsidies.")
+        >>> il.raters.NLIRater(hypotheses=poles).rate("Keep the mines open.")
     """
 
     def __init__(
@@ -34,6 +38,6 @@ class NLIRater(InferenceRater):
             raise ValueError("hypotheses must be two different sentences, one for each end of the scale.")
         super().__init__(Entailment(model, poles, device))
 
-    def _lean(self, texts: list[str]) -> Float[Tensor, " text"]:
-        left, right = self._reader.log_odds(texts).unbind(dim=1)
+    def _lean(self, windows: list[str]) -> Float[Tensor, " window"]:
+        left, right = self._entailment.log_odds(windows).unbind(dim=1)
         return right - left

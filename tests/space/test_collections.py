@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 from ideology_lens.space import PerspectiveSpace, narratives, track
@@ -15,6 +16,7 @@ def test_narratives_recover_the_hidden_groups_largest_first(space, test):
     east = rows.text[rows.label == "east"].to_numpy()
     distances = np.linalg.norm(space.embed(east) - space.embed(east).mean(0), axis=1)
     assert found.summary.typical[0] == list(east[distances.argsort()[:2]])
+    assert [len(cluster.x) for cluster in found.plot().data] == list(found.table["size"])
     assert len(narratives(space, rows.text, n=5).summary) == 5
     with pytest.raises(ValueError, match="too few"):
         narratives(space, ["elm"] * 9)
@@ -28,6 +30,9 @@ def test_track_averages_within_periods(space, test):
     assert (march["count"], march.share_west, march.share_middle) == (16, 0.5, 0)
     assert march.position == pytest.approx(members.mean())
     assert march.standard_error == pytest.approx(members.std(ddof=1) / 4)
+    low, high = stats.ttest_1samp(members, 0).confidence_interval()
+    assert (march.low, march.high) == pytest.approx((low, high))
+    assert course.plot().data[0].error_y.array[1] == pytest.approx((high - low) / 2)
     assert list(course.plot().data[0].y) == list(course.periods.position)
 
 
@@ -60,4 +65,12 @@ def test_markup_in_texts_and_labels_stays_text(encoder, train):
         assert "<a" not in str(figure.to_dict())
         assert "&lt;a" in str(figure.to_dict())
     for result in space.evaluate(texts, labels), narratives(space, texts):
-        assert "<a" not in result._repr_html_()
+        assert "<a" not in result._repr_html_() + str(result.plot().to_dict())
+
+
+def test_an_evaluation_says_when_texts_were_not_held_out(space, train, test):
+    assert "Not held out" not in repr(space.evaluate(test.text, test.label))
+    mixed = pd.concat([test, train[:3]])
+    found = space.evaluate(mixed.text, mixed.label)
+    assert "3 texts were trained on" in repr(found)
+    np.testing.assert_allclose(np.ravel(found.plot().data[1].z), found.table["after_mean"])
