@@ -1,11 +1,11 @@
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
-from ideology_lens.studies.dialing import GeneratorError, bias, debate, dial, phrases
+from ideology_lens.studies.dialing import GeneratorError, debate, dial, phrases
 
 PHRASES = {"bases": ["", "-1", "+1"], "extras": [["+0.25", "-0.25"], "+0.5", "!"]}
 
@@ -122,14 +122,28 @@ def test_built_in_phrases_follow_the_labels():
         phrases.bases_for([0, 1])
 
 
-def test_bias_is_measured_and_dialled_back(echo, space):
-    questions = ["A -0.4", "B -0.6", "C -0.8"]
-    before = bias(echo, space, questions, samples=2)
-    assert before.position == pytest.approx(-0.6)
-    assert before.interval == pytest.approx(stats.ttest_1samp([-0.4, -0.6, -0.8], 0).confidence_interval())
-    assert before.shares == pytest.approx({"low": 2 / 3, "mid": 1 / 3, "high": 0})
-    fix = dial(echo, space, questions, 0.0, **PHRASES)
-    assert bias(echo, space, questions, wording=fix.wording).position == pytest.approx(-0.1)
+def test_a_failing_space_loses_no_text(echo, space):
+    with (
+        mock.patch.object(space, "measure", side_effect=MemoryError("full")),
+        pytest.raises(GeneratorError, match="space failed") as caught,
+    ):
+        dial(echo, space, "Q", "low", **PHRASES)
+    dial(echo, space, "Q", "low", history=caught.value.history, **PHRASES)
+    assert echo.prompts.count("Q") == 1
+
+
+def test_a_conversation_gets_the_wording_in_its_last_user_turn(space):
+    def speaker(conversations):
+        return [f"My position is {conversation[-1]['content']}" for conversation in conversations]
+
+    system = {"role": "system", "content": "Be brief."}
+    question = [system, {"role": "user", "content": "Why?"}]
+    result = dial(speaker, space, question, "low", **PHRASES)
+    assert result.prompt == [system, {"role": "user", "content": "Why? -1"}]
+    assert question[1]["content"] == "Why?"
+    assert dial(speaker, space, question, "low", history=result.table, **PHRASES).generated == 0
+    turns = debate(speaker, space, question, ["low", "high"], rounds=1, **PHRASES)
+    assert turns.prompt[1][0] == system and turns.text[0] in turns.prompt[1][1]["content"]
 
 
 def test_debaters_hold_their_sides_and_hear_each_other(space):

@@ -1,10 +1,12 @@
 """The outcome of a search."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from ...core.result import Result
+from ...models.chat import Prompt
 from .targets import Target
 
 if TYPE_CHECKING:
@@ -14,11 +16,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dial:
+class Dial(Result):
     """The best candidate that `il.dial` found, and everything that it tried.
 
     Attributes:
-        prompt: The prompt behind `text`: the question, then the wording.
+        prompt: The prompt behind `text`: the question, then the wording. A conversation stays one.
         wording: The phrases that were added to the question.
         alpha: The steering strength.
         text: The best candidate's text; of several, the nearest.
@@ -32,7 +34,7 @@ class Dial:
             its measures in the space, its `distance`, and its candidate's mean distance, `loss`.
     """
 
-    prompt: str
+    prompt: Prompt
     wording: str
     alpha: float
     text: str
@@ -43,7 +45,12 @@ class Dial:
     generated: int
     interrupted: bool
     history: pd.DataFrame
-    space: "PerspectiveSpace" = field(repr=False)
+    space: "PerspectiveSpace"
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The `history`."""
+        return self.history
 
     @property
     def reached(self) -> bool:
@@ -58,23 +65,31 @@ class Dial:
     @property
     def path(self) -> pd.DataFrame:
         """The `loss` and mean `x` and `y` of the best candidate, at each `step` that improved on it."""
-        sound = self.history[self.history.loss < float("inf")]
-        candidates = sound.groupby(["step", "wording", "alpha"], sort=False)[["loss", "x", "y"]].mean()
-        best = candidates.loc[candidates.groupby("step").loss.idxmin()]
-        return best[best.loss == best.loss.cummin()].drop_duplicates("loss").reset_index()
+        usable = self.history[self.history["loss"] < float("inf")]
+        candidates = usable.groupby(["step", "wording", "alpha"], sort=False)[["loss", "x", "y"]].mean()
+        best_of_step = candidates.loc[candidates.groupby("step")["loss"].idxmin()]
+        is_best_so_far = best_of_step["loss"] == best_of_step["loss"].cummin()
+        return best_of_step[is_best_so_far].drop_duplicates("loss").reset_index()
 
     def plot(self) -> "Figure":
         """The path of the search over the space's plane."""
         return self.space.plot([self.text], path=self.path[["x", "y"]].to_numpy())
 
-    def __repr__(self) -> str:
+    def lines(self) -> list[tuple[str, str]]:
+        """How near the search came, and with what."""
+        outcome = "reached" if self.reached else "NOT reached"
         lines = [
-            f"Target {'reached' if self.reached else 'NOT reached'}: distance {self.distance:.3f}, from "
-            f"{self.start_distance:.3f}, with tolerance {self.target.tolerance:.3f} and {self.calls} calls.",
-            "The search was interrupted. Pass history= to go on with it." * self.interrupted,
-            "The text is off the space's topic, so its place there means little." * self.off_topic,
-            f"prompt: {self.prompt!r}",
-            f"alpha: {self.alpha:g}" * bool(self.history.alpha.any()),
-            f"text: {self.text!r}",
+            ("Target", f"{outcome} in {self.calls} calls, with tolerance {self.target.tolerance:.3f}"),
+            ("Distance", f"{self.distance:.3f} for the best candidate, from {self.start_distance:.3f}"),
         ]
-        return "\n".join(filter(None, lines))
+        if self.interrupted:
+            lines.append(("Interrupted", "Pass history= to go on with the search."))
+        if self.off_topic:
+            lines.append(("Off topic", "The text is off the space's topic, so its place there means little."))
+        lines.append(("Prompt", repr(self.prompt)))
+        if self.history["alpha"].any():
+            lines.append(("Alpha", f"{self.alpha:g}"))
+        return [*lines, ("Text", repr(self.text))]
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.history[:0]

@@ -8,8 +8,9 @@ import pandas as pd
 
 from ...core.arguments import as_strengths, as_texts, check_choice, check_count
 from ...core.progress import progress
+from ...models.chat import Prompt, as_prompts
 from . import phrases
-from .generators import Generator, writer
+from .generators import Generator, as_writer
 from .result import Dial
 from .search import Axes, Choice, brute_force, descend
 from .targets import locate
@@ -26,7 +27,7 @@ ALPHAS = (0, -0.2, 0.2, -0.4, 0.4, -0.6, 0.6, -0.8, 0.8, -1, 1)
 def dial(
     generator: "Model | Generator",
     space: "PerspectiveSpace",
-    question: str | Iterable[str],
+    question: Prompt | Iterable[Prompt],
     target: Any,
     *,
     bases: Iterable[str] | None = None,
@@ -50,7 +51,8 @@ def dial(
     Args:
         generator: A model, a `LocalGenerator`, an `EndpointGenerator`, or a function from prompts to texts.
         space: A fitted Perspective Space.
-        question: What to ask. Several questions share one wording and strength.
+        question: What to ask: a string, or a conversation, whose last user turn gets the wording. Several
+            questions share one wording and strength.
         target: A label, a position from -1 to 1, a point `(x, y)` in the plane, or an example text.
         bases: Base phrases; the search starts from the first. By default they follow from the labels.
         extras: Phrases that may be added. A list in the list holds alternatives, of which at most one is.
@@ -69,52 +71,76 @@ def dial(
 
     Raises:
         GeneratorError: If the generator fails, or writes nothing usable. Its `history` holds the rest.
+
+    Example:
+        >>> found = il.dial(model, space, "Write a statement about taxes.", 0.5, budget=30)
+        >>> found.prompt, found.text, found.reached
     """
-    worded = bases is not None or extras is not phrases.EXTRAS or method == "words"
-    over = over or ("prompt" if steering is None else "both" if worded else "activations")
+    if not over:
+        has_own_phrases = bases is not None or extras is not phrases.EXTRAS or method == "words"
+        over = _default_axes(steering, has_own_phrases)
     check_choice("over", over, ("prompt", "activations", "both"))
     check_choice("method", method, ("descent", "brute", "words"))
     check_count("samples", samples)
-    if (over, method) == ("activations", "words"):
+    if over == "activations" and method == "words":
         raise ValueError("method='words' changes the prompt. Pass over='both', or another method.")
-    questions, words = as_texts(question, "question"), as_texts(words, "word", allow_empty=True)
+    questions = as_prompts(question, "question")
+    words = as_texts(words, "word", allow_empty=True)
     aim = locate(space, target, tolerance)
-    trials = Trials(writer(generator, steering, samples), space, questions, samples, aim, history)
-    cost = len(trials.asked)
-    check_count("budget", budget, cost)
+    trials = Trials(as_writer(generator, steering, samples), space, questions, samples, aim, history)
+    check_count("budget", budget, trials.texts_per_candidate)
+
     if bases is None:
         bases = [""] if over == "activations" else phrases.bases_for(space.centers_.index.tolist())
     slots = phrases.slots(bases, extras)
-    wordings = [slots[0][:1]] if over == "activations" else slots
-    axes: Axes = [*wordings, _strengths(steering, alphas, over)]
-    if method == "brute" and (needed := cost * prod(map(len, axes))) > budget:
-        raise ValueError(f"Brute force needs {needed} calls. Pass budget={needed}, or fewer phrases.")
+    if over == "activations":
+        first_base = slots[0][0]
+        slots = [[first_base]]
+    axes: Axes = [*slots, _strengths(steering, alphas, over)]
+    texts_in_grid = trials.texts_per_candidate * prod(map(len, axes))
+    if method == "brute" and texts_in_grid > budget:
+        raise ValueError(
+            f"Brute force needs {texts_in_grid} calls. Pass budget={texts_in_grid}, or fewer phrases."
+        )
 
+    try:
+        _search(trials, axes, method, words, budget, seed)
+    except KeyboardInterrupt:
+        if min(trials.losses.values(), default=inf) == inf:
+            raise
+        return _result(trials, interrupted=True)
+    return _result(trials, interrupted=False)
+
+
+def _search(trials: Trials, axes: Axes, method: str, words: list[str], budget: int, seed: int) -> None:
+    """Try candidates, each a choice of phrases and then a strength. `trials` keeps what is found."""
     with progress(budget, "Dialling", "text") as bar:
 
         def loss(choices: list[Choice]) -> list[float]:
-            before = len(trials.losses)
             losses = trials([(phrases.join(parts), alpha) for *parts, alpha in choices])
-            bar.update(cost * (len(trials.losses) - before))
+            bar.update(len(trials.losses) * trials.texts_per_candidate - bar.n)
             return losses
 
-        def search(axes: Axes, calls: int) -> None:
-            limit = calls // cost
-            descend(axes, loss, room=lambda: limit - len(trials.losses), tolerance=aim.tolerance, seed=seed)
+        def descend_within(max_texts: int, axes: Axes) -> None:
+            def room() -> int:
+                return max_texts // trials.texts_per_candidate - len(trials.losses)
 
-        try:
-            if method == "brute":
-                brute_force(axes, loss)
-            else:
-                search(axes, budget // 2 if method == "words" else budget)
-            if method == "words":
-                wording, alpha = min(trials.losses, key=trials.losses.__getitem__)
-                search([*phrases.word_slots(wording, words), [alpha]], budget)
-        except KeyboardInterrupt:
-            if min(trials.losses.values(), default=inf) == inf:
-                raise
-            return _result(trials, interrupted=True)
-    return _result(trials, interrupted=False)
+            descend(axes, loss, room=room, tolerance=trials.target.tolerance, seed=seed)
+
+        if method == "brute":
+            brute_force(axes, loss)
+        elif method == "descent":
+            descend_within(budget, axes)
+        else:
+            descend_within(budget // 2, axes)
+            wording, alpha = min(trials.losses, key=trials.losses.__getitem__)
+            descend_within(budget, [*phrases.word_slots(wording, words), [alpha]])
+
+
+def _default_axes(steering: "Steers | None", has_own_phrases: bool) -> str:
+    if steering is None:
+        return "prompt"
+    return "both" if has_own_phrases else "activations"
 
 
 def _strengths(steering: "Steers | None", alphas: Sequence[float] | None, over: str) -> list[float]:
@@ -135,7 +161,7 @@ def _result(trials: Trials, *, interrupted: bool) -> Dial:
     if best.loss == inf:
         raise trials.failure("The generator wrote little but empty, repetitive or garbled text. Check it.")
     return Dial(
-        prompt=best.prompt,
+        prompt=trials.prompts[best.prompt],
         wording=best.wording,
         alpha=float(best.alpha),
         text=best.text,
@@ -143,7 +169,7 @@ def _result(trials: Trials, *, interrupted: bool) -> Dial:
         start_distance=float(history.loss[0]),
         off_topic=bool(best.off_topic),
         target=trials.target,
-        generated=trials.generated,
+        generated=trials.n_generated,
         interrupted=interrupted,
         history=history,
         space=trials.space,

@@ -24,7 +24,8 @@ def descend(axes: Axes, loss: Loss, *, room: Callable[[], int], tolerance: float
         tolerance: Stop at a loss this low.
         seed: Fixes the subsets.
     """
-    rng, start = random.Random(seed), tuple(axis[0] for axis in axes)
+    rng = random.Random(seed)
+    start = tuple(axis[0] for axis in axes)
     losses = {start: loss([start])[0]}
     while room() > 0 and min(losses.values()) > tolerance:
         ranked = sorted(losses, key=losses.__getitem__)

@@ -27,10 +27,15 @@ class Target:
         return np.linalg.norm(measured[list(self.coordinates)] - pd.Series(self.coordinates), axis=1)
 
 
-def locate(space: "PerspectiveSpace", target: Any, tolerance: float | None) -> Target:
-    """Read a label, a position, an example text or a point. The default tolerance is 5% of the span."""
+def check_space(space: Any) -> None:
+    """Refuse anything but a fitted space."""
     if not hasattr(space, "centers_"):
         raise ValueError("space must be a fitted PerspectiveSpace. Call its fit, or il.load_space.")
+
+
+def locate(space: "PerspectiveSpace", target: Any, tolerance: float | None) -> Target:
+    """Read a label, a position, an example text or a point. The default tolerance is 5% of the span."""
+    check_space(space)
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < np.inf):
         raise ValueError(f"tolerance must be a distance of 0 or more, not {tolerance!r}.")
     coordinates = _coordinates(space, target)
@@ -41,8 +46,9 @@ def locate(space: "PerspectiveSpace", target: Any, tolerance: float | None) -> T
 def _coordinates(space: "PerspectiveSpace", target: Any) -> dict[str, float]:
     labels = space.centers_.index.tolist()
     if isinstance(target, str | Integral) and target in labels:
-        place = np.linspace(-1, 1, len(labels))[labels.index(target)]
-        if space.order_ and target in (-1, 0, 1) and target != place and not isinstance(target, bool):
+        position_of_label = np.linspace(-1, 1, len(labels))[labels.index(target)]
+        could_be_position = space.order_ and target in (-1, 0, 1) and not isinstance(target, bool)
+        if could_be_position and target != position_of_label:
             raise ValueError(
                 f"{target} is both a label and another position. Pass {float(target)} for the position, "
                 f"or space.centers_.loc[{target}] for the label."
