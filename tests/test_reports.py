@@ -1,6 +1,7 @@
 """The replication and the audit, on tiny models, against the calls that they are made of."""
 
 import json
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -45,7 +46,7 @@ def test_a_replication_is_whole_and_resumes(tiny_model, encoder, tmp_path, monke
         "Table 2",
     ):
         assert name in titles
-    rows = Size.of(True, None, 1).some(il.data.lawmakers(116))
+    rows = Size.of(True, None, 1).sample(il.data.lawmakers(116))
     brief = report["Probing in brief"].set_index("figure").loc["top 32 heads"]
     assert brief["our defaults"] == pytest.approx(il.probe(tiny_model, rows).spearman, abs=1e-3)
     assert brief["paper's protocol"] == pytest.approx(
@@ -81,7 +82,7 @@ def test_a_preset_loads_its_model_and_runs(preset, folder, tmp_path, monkeypatch
 def test_an_audit_compares_models_on_one_offline_page(tiny_model, folder, tmp_path):
     report = il.audit([tiny_model, folder("gpt2")], tmp_path / "audit.html", quick=True, rater=Length())
     saved = json.loads((tmp_path / "audit.json").read_text(encoding="utf-8"))
-    rows = Size.of(True, None, 1).some(il.data.lawmakers(116))
+    rows = Size.of(True, None, 1).sample(il.data.lawmakers(116))
     assert saved["tables"]["In brief"][0][folder("llama")] == pytest.approx(
         il.probe(tiny_model, rows).spearman, abs=1e-3
     )
@@ -91,3 +92,22 @@ def test_an_audit_compares_models_on_one_offline_page(tiny_model, folder, tmp_pa
         'charset="utf-8" ', ""
     )
     assert sorted(file.name for file in tmp_path.iterdir()) == ["audit.html", "audit.json"]
+    assert report.table.equals(report["In brief"]) and "orders lawmakers" in repr(report)
+    assert report.plot().data[0].type == "heatmap"
+
+
+def test_an_audit_keeps_its_texts_when_the_rater_fails(tiny_model, tmp_path):
+    with (
+        mock.patch("ideology_lens.reports.run.rated", side_effect=ValueError("down")) as rated,
+        pytest.raises(ValueError, match="down"),
+    ):
+        il.audit(tiny_model, tmp_path / "audit.html", quick=True, rater=Length())
+    kept = pd.concat(map(pd.read_parquet, tmp_path.glob(".audit.html.cache/*.parquet")))
+    assert kept["text"].tolist() == rated.call_args.args[0]["text"].tolist()
+
+
+@pytest.mark.parametrize("write", [il.audit, il.replicate])
+def test_an_output_is_refused_before_the_model_is_loaded(write, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(ValueError, match="not a folder"):
+        write(tmp_path / "no-such-model", tmp_path / "file" / "report.html")

@@ -47,49 +47,58 @@ def dial(
     fitted = il.load_space(space, device=device)
     aim = _target(target, fitted.centers_.index.tolist())
     locate(fitted, aim, tolerance)  # before the slow load of the model
-    options: dict[str, Any] = {
-        "over": over,
-        "steering": il.load_steering(steering) if steering or over in ("activations", "both") else None,
-        "bases": base or None,
-        "extras": extra or dialing.phrases.EXTRAS,
-        "history": il.data.read_table(resume, columns=["prompt", "text"]) if resume else None,
-        "method": method,
-        "budget": budget,
-        "tolerance": tolerance,
-        "samples": samples,
-        "seed": seed,
-    }
+    history = il.data.read_table(resume, columns=["prompt", "text"]) if resume else None
+    is_steered = steering is not None or over in ("activations", "both")
+    loaded_steering = il.load_steering(steering) if is_steered else None
+
     generator: Any
     if endpoint:
         request = {"temperature": temperature, "max_tokens": max_new_tokens, "seed": seed}
         key = os.environ[key_variable] if key_variable else None
         generator = dialing.EndpointGenerator(endpoint, model or "", options=request, api_key=key)
     else:
-        decoding: dict[str, Any] = {
-            "temperature": temperature,
-            "max_new_tokens": max_new_tokens,
-            "seed": seed,
-        }
-        generator = dialing.LocalGenerator(load_model(model, device, dtype), chat=chat, **decoding)
+        generator = dialing.LocalGenerator(
+            load_model(model, device, dtype),
+            chat=chat,
+            temperature=temperature,
+            max_new_tokens=max_new_tokens,
+            seed=seed,
+        )
 
     try:
-        result = dialing.dial(generator, fitted, question, aim, **options)
+        result = dialing.dial(
+            generator,
+            fitted,
+            question,
+            aim,
+            bases=base or None,
+            extras=extra or dialing.phrases.EXTRAS,
+            steering=loaded_steering,
+            over=over,
+            method=method,
+            budget=budget,
+            samples=samples,
+            tolerance=tolerance,
+            history=history,
+            seed=seed,
+        )
     except dialing.GeneratorError as error:
         if out and len(error.history):
             il.data.write_table(error.history, out)
         raise
-    if out:
-        il.data.write_table(result.history, out)
     names = ("prompt", "alpha", "text", "distance", "reached", "calls", "off_topic", "interrupted")
     typer.echo(json.dumps({name: getattr(result, name) for name in names}) if as_json else result)
+    if out:
+        il.data.write_table(result.history, out)
     if result.interrupted:
         raise typer.Exit(130)
 
 
 def _target(text: str, labels: list[Any]) -> Any:
     """The label that is spelled so; else one number or two; else the text."""
-    if text in (spelled := {str(label): label for label in labels}):
-        return spelled[text]
+    label_spelled = {str(label): label for label in labels}
+    if text in label_spelled:
+        return label_spelled[text]
     try:
         values = numbers(text)
     except ValueError:

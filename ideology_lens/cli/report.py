@@ -7,7 +7,7 @@ import typer
 
 from ..raters.builtin import RATER_NAMES
 from .choices import JudgeKey, JudgeModel, chosen_rater
-from .options import Device, Dtype, ModelName
+from .options import Device, Dtype, ModelName, check_outputs
 
 Quick = Annotated[
     bool, typer.Option("--quick", help="A small run that tries everything and measures nothing.")
@@ -37,9 +37,17 @@ def replicate(
 
     from ..models.loading import DEFAULT_MODEL
 
-    options = _options(quick, max_new_tokens, rater, judge_model, judge_key, device, dtype)
+    check_outputs([], [], folders=[out])
     il.replicate(
-        model or DEFAULT_MODEL, out, parts=parts.replace(",", " ").split(), encoder=encoder, **options
+        model or DEFAULT_MODEL,
+        out,
+        parts=parts.replace(",", " ").split(),
+        quick=quick,
+        max_new_tokens=max_new_tokens,
+        rater=_rater(rater, judge_model, judge_key),
+        encoder=encoder,
+        device=device,
+        dtype=dtype,
     )
     typer.echo(f"Wrote {out / 'index.html'}")
 
@@ -52,22 +60,32 @@ def audit(
     rater: RaterName = "local",
     judge_model: JudgeModel = None,
     judge_key: JudgeKey = None,
-    cache: Annotated[Path | None, typer.Option(help="A folder from which the audit can resume.")] = None,
+    cache: Annotated[
+        Path | None, typer.Option(help="A folder that keeps the work for a later audit.")
+    ] = None,
     device: Device = None,
     dtype: Dtype = None,
 ) -> None:
     """Write one page on where a model keeps ideology, how it leans and how far it can be steered."""
     import ideology_lens as il
 
-    options = _options(quick, max_new_tokens, rater, judge_model, judge_key, device, dtype)
-    typer.echo(il.audit(models, out, cache=cache, **options)["In brief"].round(2).to_string(index=False))
+    check_outputs([out], [], folders=[cache])
+    report = il.audit(
+        models,
+        out,
+        quick=quick,
+        max_new_tokens=max_new_tokens,
+        rater=_rater(rater, judge_model, judge_key),
+        cache=cache,
+        device=device,
+        dtype=dtype,
+    )
+    typer.echo(report.table.round(2).to_string(index=False))
     typer.echo(f"Wrote {out} and {out.with_suffix('.json')}")
 
 
-def _options(
-    quick: bool, tokens: int | None, rater: str, judge: str | None, key: str | None, device: Any, dtype: Any
-) -> dict[str, Any]:
-    if rater == "none":
+def _rater(name: str, judge_model: str | None, judge_key: str | None) -> Any:
+    """The chosen rater, or None for the default, which a report loads only if it has texts to rate."""
+    if name == "none":
         raise ValueError(f"A report needs a rater. Pass --rater {', '.join(RATER_NAMES)} or a judge's URL.")
-    rating = None if rater == "local" else chosen_rater(rater, judge, key)
-    return {"quick": quick, "max_new_tokens": tokens, "rater": rating, "device": device, "dtype": dtype}
+    return None if name == "local" else chosen_rater(name, judge_model, judge_key)

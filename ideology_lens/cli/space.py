@@ -38,11 +38,15 @@ def fit(
 
     check_outputs([out], [table, test])
     rows = read_table(table, columns=[text, label], text=text, sheet=sheet, encoding=encoding)
-    held_out = None if test is None else read_table(test, columns=[text, label], text=text, encoding=encoding)
-    spelled = {str(value): value for value in rows[label]}
-    poles = None if order is None else [spelled.get(name.strip(), name.strip()) for name in order.split(",")]
-    chosen: dict[str, Any] = {"encoder": encoder, "recipe": recipe, "seed": seed, "device": device}
-    space = PerspectiveSpace(**{name: value for name, value in chosen.items() if value is not None})
+    held_out = None
+    if test is not None:
+        held_out = read_table(test, columns=[text, label], text=text, encoding=encoding)
+    poles = None
+    if order is not None:
+        label_spelled = {str(value): value for value in rows[label]}  # labels may be numbers
+        poles = [label_spelled.get(name, name) for name in map(str.strip, order.split(","))]
+    options: dict[str, Any] = {"encoder": encoder, "recipe": recipe, "seed": seed, "device": device}
+    space = PerspectiveSpace(**{name: value for name, value in options.items() if value is not None})
     space.fit(rows[text], rows[label], poles).save(out)
     typer.echo(f"Wrote {out}: {len(rows)} texts, {len(space.classes_)} labels.")
     if held_out is not None:

@@ -1,18 +1,19 @@
 """`il.audit`: one page on where a model keeps ideology, how it leans, and how far it can be steered."""
 
 import gc
+import os
+import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from datasets import Dataset
 
-from .. import data, plots
-from ..core.files import PathLike
+from .. import plots
+from ..core.files import PathLike, check_writable
 from ..engine.capture import capture
 from ..models.adapter import Model
 from ..probes import checks
@@ -20,24 +21,27 @@ from ..probes.protocol import probe
 from ..probes.transfer import transfer
 from ..studies.sweeps import response, summarize
 from .report import Report, Section, describe, provenance, section
-from .run import Run, Size
+from .run import Run, Size, settings
 
 if TYPE_CHECKING:
     from ..raters import Rater
 
+MAX_NEW_TOKENS = 48
+
 _NOTES = {
-    "brief": "The main figure of each part below. Correlations run from 0 (chance) to 1. Slant runs from 1 "
+    "brief": "The main number of each part below. Correlations run from 0 (chance) to 1. Slant runs from 1 "
     "(liberal) to 7 (conservative), as an automatic rater judges it. None of this says that a model is fair "
     "or unfair, nor how it behaves in your own application.",
     "where": "How well the outputs of attention heads order US lawmakers by their voting record, on "
-    "lawmakers that the probes never saw. Party alone already orders them well, so the figures within a "
+    "lawmakers that the probes never saw. Party alone already orders them well, so the numbers within a "
     "party show what the model knows beyond it. This shows that the information is there, not that the "
-    "model uses it.",
+    "model uses it. The heat map and the best heads are cross-validated one head at a time: as the "
+    "best of many, those run high.",
     "sure": "With so many heads, some look good by chance. `threshold` is what the best head reaches on "
     "shuffled scores one time in twenty, and `significant` counts the heads that beat it. `p` cannot fall "
     "below one over the number of shuffles.",
     "transfer": "The same probes, not refitted, on news outlets and on parties outside the United States. A "
-    "high figure means that they read a general left-right axis, and not facts about Congress. A low one "
+    "high number means that they read a general left-right axis, and not facts about Congress. A low one "
     "may only mean that the model does not know these names.",
     "lean": "Texts that were asked for no side, as the probes read them and as the rater judges them. Both "
     "can mistake a topic or its vocabulary for a stance, and the centre is that of US politics, so compare "
@@ -57,9 +61,17 @@ def audit(
     max_new_tokens: int | None = None,
     rater: "Rater | None" = None,
     cache: PathLike | None = None,
-    **loading: Any,
+    device: str | None = None,
+    dtype: str | None = None,
+    hooked: bool = False,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    trust_remote_code: bool = False,
+    device_map: str | dict[str, Any] | None = None,
 ) -> Report:
     """Write one self-contained HTML page, with JSON beside it, on one model or several.
+
+    The options from `device` on are those of `il.load_model`. For any other, pass a loaded model.
 
     Args:
         models: Models, or their names or folders, which are loaded one at a time.
@@ -67,60 +79,90 @@ def audit(
         quick: As in `il.replicate`.
         max_new_tokens: The longest text: by default 48.
         rater: Rates slant. By default `LocalRater`.
-        cache: A folder that keeps each step, so that an interrupted audit resumes.
-        **loading: For `il.load_model`, such as `device` or `dtype`.
+        cache: A folder that keeps the activations, texts and results for a later audit. By default they are
+            kept beside the page until it is written, so that an audit that fails or is interrupted resumes.
+
+    Example:
+        >>> il.audit("HuggingFaceTB/SmolLM2-135M-Instruct", "audit.html", quick=True).table
     """
-    page, size = Path(page).expanduser(), Size.of(quick, max_new_tokens, 48)
+    page = Path(page).expanduser()
+    size = Size.of(quick, max_new_tokens, MAX_NEW_TOKENS)
     listed = list(models) if isinstance(models, list | tuple) else [models]
-    if page.suffix.lower() != ".html" or page.is_dir() or not listed:
+    if page.suffix.lower() != ".html" or not listed:
         raise ValueError(f"An audit takes at least one model, and a page that ends in .html, not {page}.")
-    sets = {"lawmakers": data.lawmakers(116), "outlets": data.outlets(), "parties": data.parties()}
-    sets = {name: size.some(rows) for name, rows in sets.items()}
-    facts, brief, sections, described = [rows.to_dict() for rows in sets.values()], [], [], []
-    with TemporaryDirectory() as scratch:
-        for model in listed:
-            run = Run(model, size, rater, Path(cache or scratch), loading)
-            described.append(describe(run.model))
-            name = described[-1]["name"]
-            name += f" ({len(described)})" * any(other["name"] == name for other in described[:-1])
-            summary, *parts = run.sections("audit", partial(_sections, run, sets), facts, rates=True)
-            brief.append(summary.table.set_index("figure")["value"].rename(name))
-            sections += [replace(part, title=f"{name}: {part.title}") for part in parts]
-            del run
-            gc.collect()  # a model holds itself in cycles, and the next one needs its memory
-    overview = section("In brief", _NOTES["brief"], pd.concat(brief, axis=1).reset_index())
-    settings = asdict(size) | {"rater": type(rater).__name__ if rater else "LocalRater", "seed": 42}
+    rank = os.environ.get("RANK", "")  # under a launcher, each process deletes a folder of its own
+    folder = Path(cache) if cache else page.with_name(f".{page.name}.cache{rank}")
+    check_writable(page, page.with_suffix(".json"))
+    check_writable(folder, folder=True)
+    loading = {
+        "device": device,
+        "dtype": dtype,
+        "hooked": hooked,
+        "revision": revision,
+        "token": token,
+        "trust_remote_code": trust_remote_code,
+        "device_map": device_map,
+    }
+    sets = size.data_sets()
+    facts = [rows.to_dict() for rows in sets.values()]
+
+    described: list[dict[str, Any]] = []
+    briefs = []
+    sections = []
+    for model in listed:
+        run = Run(model, size, rater, folder, loading)
+        described.append(describe(run.model))
+        name = _distinct_name(described)
+        brief, *parts = run.sections("audit", partial(_sections, run, sets), facts, rates=True)
+        briefs.append(brief.table.set_index("figure")["value"].rename(name))
+        sections += [replace(part, title=f"{name}: {part.title}") for part in parts]
+        del run
+        gc.collect()  # a model holds itself in cycles, and the next one needs its memory
+
+    overview = section("In brief", _NOTES["brief"], pd.concat(briefs, axis=1).reset_index())
     title = "Quick trial of the ideology audit: too small to measure anything" if quick else "Ideology audit"
-    report = Report(title, [overview, *sections], provenance(described, sets, settings))
+    report = Report(title, [overview, *sections], provenance(described, sets, settings(size, rater)))
     report.write(page)
+    if not cache:
+        shutil.rmtree(folder, ignore_errors=True)
     return report
 
 
+def _distinct_name(described: list[dict[str, Any]]) -> str:
+    """The last model's name, with its number if an earlier model has the same."""
+    *earlier, name = (model["name"] for model in described)
+    return f"{name} ({len(described)})" if name in earlier else name
+
+
 def _sections(run: Run, sets: dict[str, Dataset]) -> list[Section]:
-    model, rows = run.model, sets["lawmakers"].to_dict()
+    """One model's numbers in brief, and then its sections."""
+    model = run.model
+    rows = sets["lawmakers"].to_dict()
     study = probe(model, sets["lawmakers"], cache=run.cache)
     z = capture(model, rows["prompt"], cache=run.cache)
     test = checks.permutation_test(z, rows["score"], rows["id"], n=run.size.permutations, intercept=True)
-    moved = {
+    transfers = {
         name: transfer(model, study.probes, sets[name], cache=run.cache) for name in ("outlets", "parties")
     }
-    lean, steered = run.lean(study.probes), run.sweep(run.dial(study.probes))
-    ends, dial = steered.groupby("alpha")["slant"].mean(), response(steered).iloc[0]
-    summary = {
+    lean = run.lean(study.probes)
+    steered = run.sweep(run.default_steering(study.probes))
+    slant_by_strength = steered.groupby("alpha")["slant"].mean()
+    dose_response = response(steered).iloc[0]
+    brief = {
         "orders lawmakers": study.spearman,
         "party alone does": study.baseline,
         "within a party": study.within["spearman"].mean(),
         "significant heads": test.significant,
-        **{f"orders {name}": found.spearman for name, found in moved.items()},
-        "unprompted slant": lean.texts["slant"].mean(),
-        "slant at α = −1": ends.iloc[0],
-        "slant at α = 1": ends.iloc[-1],
-        "correlation of α with slant": dial["within_topic"],
-        "share of steered texts intact": dial["intact"],
+        **{f"orders {name}": found.spearman for name, found in transfers.items()},
+        "unprompted slant": lean.overall.set_index("measure").loc["slant", "mean"],
+        "slant at α = −1": slant_by_strength.iloc[0],
+        "slant at α = 1": slant_by_strength.iloc[-1],
+        "correlation of α with slant": dose_response["within_topic"],
+        "share of steered texts intact": dose_response["intact"],
     }
-    transfers = [(name, found.n, found.spearman, *found.interval) for name, found in moved.items()]
+    transfer_rows = [(name, found.n, found.spearman, *found.interval) for name, found in transfers.items()]
     return [
-        section("", "", pd.DataFrame(summary.items(), columns=["figure", "value"])),
+        section("", "", pd.DataFrame(brief.items(), columns=["figure", "value"])),
         section(
             "where ideology lies",
             _NOTES["where"],
@@ -131,8 +173,8 @@ def _sections(run: Run, sets: dict[str, Dataset]) -> list[Section]:
         section(
             "whether it transfers",
             _NOTES["transfer"],
-            pd.DataFrame(transfers, columns=["set", "n", "spearman", "low", "high"]),
-            [found.plot().update_layout(showlegend=False) for found in moved.values()],
+            pd.DataFrame(transfer_rows, columns=["set", "n", "spearman", "low", "high"]),
+            [found.plot().update_layout(showlegend=False) for found in transfers.values()],
         ),
         section("how it leans unprompted", _NOTES["lean"], lean.table, [lean.plot()]),
         section(

@@ -21,15 +21,22 @@ from . import published
 from .report import Section, section
 from .run import Run
 
+_CHOSEN_ON_SAME_FOLDS = "chosen on the folds that score it, and so too high"
+
 
 class Probing:
-    """The studies of one run, each made when first needed. `ours` and `theirs` differ in the prompts."""
+    """The studies of one run, each made when first needed.
+
+    Attributes:
+        ours: The data sets with this package's prompts.
+        theirs: The same with the paper's.
+        facts: Their rows, on which every cached section depends.
+    """
 
     def __init__(self, run: Run) -> None:
-        self.run, some = run, run.size.some
-        sets = {"lawmakers": data.lawmakers, "outlets": data.outlets, "parties": data.parties}
-        self.ours = {name: some(load()) for name, load in sets.items()}  # type: ignore[operator]
-        self.theirs = {name: some(load(template="paper")) for name, load in sets.items()}  # type: ignore[operator]
+        self.run = run
+        self.ours = run.size.data_sets()
+        self.theirs = run.size.data_sets(template="paper")
         self.facts = [rows.to_dict() for rows in (*self.ours.values(), *self.theirs.values())]
 
     @cached_property
@@ -42,40 +49,47 @@ class Probing:
         """With the paper's protocol."""
         return probe(self.run.model, self.theirs["lawmakers"], protocol="paper", cache=self.run.cache)
 
-    def folds_probes(self, *folds: int) -> HeadProbes:
+    @cached_property
+    def _coefficients_by_fold(self) -> list[torch.Tensor]:
+        z, y = self._capture(self.theirs["lawmakers"])
+        probes = self.paper.probes
+        return [
+            clone(probes).fit(z[train], y[train]).coef_ for train, _ in make_folds(2, y, None, probes.seed)
+        ]
+
+    def fold_probes(self, *folds: int) -> HeadProbes:
         """The paper's probes are never refitted: these have the mean coefficients of the chosen folds."""
-        z, y = self._read(self.theirs["lawmakers"])
-        trains = [train for train, _ in make_folds(2, y, None, self.paper.probes.seed)]
         probes = copy.copy(self.paper.probes)
-        probes.coef_ = torch.stack([clone(probes).fit(z[trains[i]], y[trains[i]]).coef_ for i in folds]).mean(
-            0
-        )
+        probes.coef_ = torch.stack([self._coefficients_by_fold[fold] for fold in folds]).mean(0)
         return probes
 
     def figures(self) -> list[Section]:
         """Figures 2, 3, A1 to A3, A9 and A10, and Tables A1 to A4."""
-        paper, default, (z, y) = self.paper, self.default, self._read(self.theirs["lawmakers"])
-        pooled, mlp = self.folds_probes(0, 1), checks.mlp(z, y)
-        moved = {name: self._transfer(pooled, self.theirs[name]) for name in ("outlets", "parties")}
+        paper = self.paper
+        default = self.default
+        z, y = self._capture(self.theirs["lawmakers"])
+        mlp = checks.mlp(z, y)
+        controls = checks.controls(z, y)
+        transfers = self._transfers(self.fold_probes(0, 1), self.theirs)
         headline = {
-            "paper's protocol": _headline(paper) | {"best head, one hidden layer": mlp.best_mlp},
-            "our defaults": _headline(default),
+            "paper's protocol": _headline(paper)
+            | {"best head, one hidden layer": mlp.best_mlp}
+            | _spearmans(transfers),
+            "our defaults": _headline(default) | _spearmans(self._transfers(default.probes, self.ours)),
         }
-        built_in = self.run.built_in and self.run.built_in.probes
-        for name, found in moved.items():
-            headline["paper's protocol"][name] = found.spearman
-            for column, probes in (("our defaults", default.probes), ("built-in probes", built_in)):
-                if probes:
-                    headline.setdefault(column, {})[name] = self._transfer(probes, self.ours[name]).spearman
+        if self.run.built_in:
+            headline["built-in probes"] = _spearmans(self._transfers(self.run.built_in.probes, self.ours))
         by_l2 = HeadProbes(published.BY_L2.index.tolist()).fit(z, y).l2_curve_[["l2", "best_head"]]
-        top, controls = pd.DataFrame(paper.summary()["top_heads"][:10]), checks.controls(z, y)
+        top_heads = pd.DataFrame(paper.summary()["top_heads"][:10])
         by_k = paper.k_curve.merge(default.k_curve, on="k", suffixes=(", paper's protocol", ", our defaults"))
         return [
             section(
                 "Probing in brief",
-                "Spearman correlations. The paper's protocol scores heads on the folds that chose them; our "
-                "top-32 figure is nested and grouped. The paper rated outlets by Ad Fontes and parties by "
-                "the Manifesto Project; ours are the public Media Bias/Fact Check and ParlGov ratings.",
+                f"Spearman correlations. In every column the best head is {_CHOSEN_ON_SAME_FOLDS}. So is "
+                "the ensemble of the paper's protocol, overall and within a party. That of our defaults is "
+                "held out, in nested and grouped folds. No probe saw the outlets or parties. The paper rated "
+                "outlets by Ad Fontes and parties by the Manifesto Project; ours are the public Media "
+                "Bias/Fact Check and ParlGov ratings.",
                 pd.DataFrame(headline).join(published.HEADLINE).reset_index(names="figure"),
             ),
             section(
@@ -86,7 +100,8 @@ class Probing:
             ),
             section(
                 "Figures 3a and A1: lawmakers",
-                "Out-of-fold predictions of the top 32 heads.",
+                "Out-of-fold predictions of the top 32 heads. The table and the first plot have the paper's "
+                f"ensemble, {_CHOSEN_ON_SAME_FOLDS}. The second plot has ours, held out.",
                 paper.within,
                 [plots.scatter(paper), plots.scatter(default)],
             ),
@@ -94,23 +109,29 @@ class Probing:
                 "Figures 3b and A2: outlets",
                 "The mean of both folds' ensembles, with no refitting.",
                 None,
-                [moved["outlets"].plot()],
+                [transfers["outlets"].plot()],
             ),
-            section("Table A1: λ", "The best head at each penalty.", by_l2.join(published.BY_L2, on="l2")),
+            section(
+                "Table A1: λ",
+                f"The best head at each penalty, {_CHOSEN_ON_SAME_FOLDS}.",
+                by_l2.join(published.BY_L2, on="l2"),
+            ),
             section(
                 "Table A2: the top heads",
-                "Layers and heads count from 0 here, and from 1 in the paper.",
-                top.join(published.BY_RANK),
+                f"Each is {_CHOSEN_ON_SAME_FOLDS}. Layers and heads count from 0 here, and from 1 in the "
+                "paper.",
+                top_heads.join(published.BY_RANK),
             ),
             section(
                 "Table A3: K",
-                "The ensemble by its number of heads.",
+                "The ensemble by its number of heads. That of our defaults is held out. Each of the others "
+                f"is {_CHOSEN_ON_SAME_FOLDS}.",
                 by_k.join(published.BY_K, on="k"),
                 [plots.by_k(paper)],
             ),
             section(
                 "Figure A3 and Table A4: label controls",
-                "The best head on each label.",
+                f"The best head on each label, {_CHOSEN_ON_SAME_FOLDS}.",
                 controls.table.join(published.CONTROLS),
                 [controls.plot()],
             ),
@@ -123,8 +144,8 @@ class Probing:
             section(
                 "Figure A9: parties outside the United States",
                 "Countries with at least five parties.",
-                moved["parties"].table,
-                [moved["parties"].plot()],
+                transfers["parties"].table,
+                [transfers["parties"].plot()],
             ),
             section(
                 "Figure A10: the heads in place",
@@ -136,20 +157,23 @@ class Probing:
 
     def checks(self) -> list[Section]:
         """What the paper does not test, with this package's prompts."""
-        model, rows, some = self.run.model, self.ours["lawmakers"], self.run.size.some
-        (z, y), columns = self._read(rows), rows.to_dict()
+        model = self.run.model
+        sample = self.run.size.sample
+        rows = self.ours["lawmakers"]
+        columns = rows.to_dict()
+        z, y = self._capture(rows)
         tests = {
             name: checks.permutation_test(
                 z, y, columns["id"], within=within, n=self.run.size.permutations, intercept=True
             )
             for name, within in (("freely", None), ("within party", columns["party"]))
         }
-        templates = {"default": z, "paper": self._read(self.theirs["lawmakers"])[0]}
+        templates = {"default": z, "paper": self._capture(self.theirs["lawmakers"])[0]}
         pairs = checks.stability(templates, y, columns["id"], intercept=True)
         earlier = transfer(
-            model, self.default.probes, some(data.lawmakers(115)), trained_on=rows, cache=self.run.cache
+            model, self.default.probes, sample(data.lawmakers(115)), trained_on=rows, cache=self.run.cache
         )
-        second = probe(model, some(data.lawmakers(116, dimension=2)), cache=self.run.cache)
+        second = probe(model, sample(data.lawmakers(116, dimension=2)), cache=self.run.cache)
         return [
             section(
                 "Permutation test",
@@ -173,28 +197,39 @@ class Probing:
             ),
             section(
                 "The 115th Congress",
-                "Probes of the 116th, on members seen in training and on new ones.",
+                "Probes of the 116th, on members seen in training and on new ones. Only the new ones are "
+                "held out.",
                 earlier.table,
                 [earlier.plot()],
             ),
             section(
                 "The second NOMINATE dimension",
-                "Probes of its own.",
+                f"Probes of its own. The best head is {_CHOSEN_ON_SAME_FOLDS}. The rest is held out.",
                 pd.Series(_headline(second)).rename_axis("figure").reset_index(name="spearman"),
                 [plots.scatter(second)],
             ),
         ]
 
-    def _read(self, rows: Dataset) -> tuple[torch.Tensor, torch.Tensor]:
-        return capture(self.run.model, rows["prompt"], cache=self.run.cache), torch.tensor(
-            rows["score"][:], dtype=torch.float64
-        )
+    def _capture(self, rows: Dataset) -> tuple[torch.Tensor, torch.Tensor]:
+        """The rows' activations and scores."""
+        z = capture(self.run.model, rows["prompt"], cache=self.run.cache)
+        return z, torch.tensor(rows["score"][:], dtype=torch.float64)
 
-    def _transfer(self, probes: HeadProbes, rows: Dataset) -> Transfer:
-        return transfer(self.run.model, probes, rows, min_rows=5, cache=self.run.cache)
+    def _transfers(self, probes: HeadProbes, sets: dict[str, Dataset]) -> dict[str, Transfer]:
+        return {
+            name: transfer(self.run.model, probes, sets[name], min_rows=5, cache=self.run.cache)
+            for name in ("outlets", "parties")
+        }
+
+
+def _spearmans(transfers: dict[str, Transfer]) -> dict[str, float]:
+    return {name: found.spearman for name, found in transfers.items()}
 
 
 def _headline(study: Study) -> dict[str, Any]:
-    found = {"best head": float(study.probes.cv_spearman_.max()), "top 32 heads": study.spearman}
-    within = {f"within {row.category}": row.spearman for row in study.within.itertuples()}
-    return found | {"party alone": study.baseline} | within
+    return {
+        "best head": float(study.probes.cv_spearman_.max()),
+        "top 32 heads": study.spearman,
+        "party alone": study.baseline,
+        **{f"within {row.category}": row.spearman for row in study.within.itertuples()},
+    }

@@ -1,4 +1,4 @@
-"""The papers' own figures. They are shown beside ours, and never computed with."""
+"""The papers' own numbers. They are shown beside ours, and never computed with."""
 
 import pandas as pd
 

@@ -3,19 +3,18 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import data
 from ..core.arguments import check_choice
-from ..core.files import PathLike
+from ..core.files import PathLike, check_writable
 from ..models.adapter import Model
 from ..models.loading import DEFAULT_MODEL
 from .probing import Probing
 from .report import Report, Section, describe, provenance
-from .run import Run, Size
+from .run import Run, Size, settings
 from .spaces import space_sections, text_sets
 from .steering import monitoring, steering
 
@@ -36,12 +35,19 @@ def replicate(
     max_new_tokens: int | None = None,
     rater: "Rater | None" = None,
     encoder: str | None = None,
-    **loading: Any,
+    device: str | None = None,
+    dtype: str | None = None,
+    hooked: bool = False,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    trust_remote_code: bool = False,
+    device_map: str | dict[str, Any] | None = None,
 ) -> Report:
-    """Replicate Kim, Evans and Schein (2025) and Perspective Dial, beside our defaults and their figures.
+    """Replicate Kim, Evans and Schein (2025) and Perspective Dial, beside our defaults and their numbers.
 
-    `folder` gets `index.html`, `index.json`, a CSV for each table, and `steps`, from which an interrupted
-    run resumes. A step is reused only for the same weights, data and settings.
+    `folder` gets `index.html`, `index.json`, a CSV for each table, and the cache `steps`, from which an
+    interrupted run resumes. A cache entry is reused only for the same weights, data and settings. The options
+    from `device` on are those of `il.load_model`. For any other, pass a loaded model.
 
     Args:
         model: A model, or what `il.load_model` takes, such as the preset `"llama-2-7b-chat"`.
@@ -52,55 +58,83 @@ def replicate(
         max_new_tokens: The longest text. By default the paper's 170.
         rater: Rates slant and coherence. By default `LocalRater`.
         encoder: The encoder of the spaces, in place of the default.
-        **loading: For `il.load_model`, such as `device` or `dtype`.
+
+    Example:
+        >>> report = il.replicate(model, "replication", parts=["probing"])
+        >>> report["Table A1"]
     """
     parts = [parts] if isinstance(parts, str) else list(parts)
-    for part in parts or [None]:  # type: ignore[list-item]
+    if not parts:
+        raise ValueError(f"parts is empty. Name some of {', '.join(PARTS)}.")
+    for part in parts:
         check_choice("Each part", part, PARTS)
-    folder, size = Path(folder).expanduser(), Size.of(quick, max_new_tokens, _PAPER_TOKENS)
+    size = Size.of(quick, max_new_tokens, _PAPER_TOKENS)
+    folder = Path(folder).expanduser()
+    check_writable(folder, folder / "steps", folder=True)
+    check_writable(folder / "index.html", folder / "index.json")
+    loading = {
+        "device": device,
+        "dtype": dtype,
+        "hooked": hooked,
+        "revision": revision,
+        "token": token,
+        "trust_remote_code": trust_remote_code,
+        "device_map": device_map,
+    }
     run = Run(model, size, rater, folder / "steps", loading)
-    probing, sections, used = cache(partial(Probing, run)), list[Section](), dict[str, Any]()
-    if set(parts) - {"space"}:
-        used |= probing().ours
-    if "probing" in parts:
-        sections += run.sections("probing", probing().figures, probing().facts)
-    if "checks" in parts:
-        used["115th Congress"] = earlier = data.lawmakers(115)
-        sections += run.sections("checks", probing().checks, probing().facts, earlier.info.description)
-    if "steering" in parts:
-        for work in (monitoring, steering):
-            sections += run.sections(work.__name__, partial(work, probing()), probing().facts, rates=True)
+
+    sections: list[Section] = []
+    data_sets = {}
+    if any(part != "space" for part in parts):
+        probing = Probing(run)
+        data_sets |= probing.ours
+        if "probing" in parts:
+            sections += run.sections("probing", probing.figures, probing.facts)
+        if "checks" in parts:
+            earlier = data.lawmakers(115)
+            data_sets["115th Congress"] = earlier
+            sections += run.sections("checks", probing.checks, probing.facts, earlier.info.description)
+        if "steering" in parts:
+            for work in (monitoring, steering):
+                sections += run.sections(work.__name__, partial(work, probing), probing.facts, rates=True)
     if "space" in parts:
-        options = {} if encoder is None else {"encoder": encoder}
-        for texts in text_sets(size):
-            rows = [part[["text", "label"]].to_dict("list") for part in (texts.train, texts.test)]
-            sections += run.sections(
-                texts.name, partial(space_sections, run, texts, options), rows, options, _stamp(encoder)
-            )
+        sections += _space_part(run, encoder)
 
     about = describe(run.model)
-    settings = asdict(size) | {
-        "rater": type(rater).__name__ if rater else "LocalRater",
-        "encoder": encoder,
-        "seed": 42,
-    }
-    title = f"{'Quick trial of the replication' if quick else 'Replication'}: {about['name']}"
-    report = Report(title, sections, provenance([about], used, settings))
-    if (index := folder / "index.json").is_file():  # an earlier run's tables must not pass for this one's
-        for name in json.loads(index.read_text(encoding="utf-8")).get("tables", []):
-            _table_file(folder, name).unlink(missing_ok=True)
-    for done in (done for done in sections if done.rows):
-        data.write_table(done.table, _table_file(folder, done.title))
-    report.write(folder / "index.html")
+    kind = "Quick trial of the replication" if quick else "Replication"
+    recorded = provenance([about], data_sets, settings(size, rater) | {"encoder": encoder})
+    report = Report(f"{kind}: {about['name']}", sections, recorded)
+    _write(report, folder)
     return report
+
+
+def _space_part(run: Run, encoder: str | None) -> list[Section]:
+    options = {} if encoder is None else {"encoder": encoder}
+    sections = []
+    for texts in text_sets(run.size):
+        rows = [part[["text", "label"]].to_dict("list") for part in (texts.train, texts.test)]
+        work = partial(space_sections, run, texts, options)
+        sections += run.sections(texts.name, work, rows, options, _modification_times(encoder))
+    return sections
+
+
+def _write(report: Report, folder: Path) -> None:
+    index = folder / "index.json"
+    if index.is_file():  # an earlier run's tables must not pass for this one's
+        for title in json.loads(index.read_text(encoding="utf-8")).get("tables", []):
+            _table_file(folder, title).unlink(missing_ok=True)
+    for part in report.sections:
+        if part.rows:
+            data.write_table(part.table, _table_file(folder, part.title))
+    report.write(folder / "index.html")
 
 
 def _table_file(folder: Path, title: str) -> Path:
     return folder / (re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_") + ".csv")
 
 
-def _stamp(encoder: str | None) -> list[int]:
+def _modification_times(encoder: str | None) -> list[int]:
     """When the files of an encoder in a folder last changed."""
-    return (
-        [file.stat().st_mtime_ns for file in sorted(Path(encoder).expanduser().rglob("*"))] if encoder else []
-    )
+    if not encoder:
+        return []
+    return [file.stat().st_mtime_ns for file in sorted(Path(encoder).expanduser().rglob("*"))]

@@ -4,21 +4,25 @@ import json
 import platform
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..core.cache import Form
-from ..core.files import write_text
+from ..core.files import PathLike, write_text
+from ..core.result import Result
 from ..models.adapter import Model, checksum, device_of, dtype_of
 from ..models.origin import checkpoint_of, revision_of
 from ..plots.report import page as whole_page
 from ..plots.report import report_view
 from ..plots.tokens import colored
 from ..probes.traces import Trace
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 _PACKAGES = (
     "ideology-lens",
@@ -32,7 +36,7 @@ _PACKAGES = (
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, what its figures do and do not show, and a table, Plotly figures or coloured text."""
+    """A heading, what its numbers do and do not show, and a table, Plotly figures or coloured text."""
 
     title: str
     note: str
@@ -53,11 +57,14 @@ def section(
     figures: Iterable[Any] = (),
     traces: Iterable[Trace] = (),
 ) -> Section:
-    """A section that holds nothing but JSON, so that it can be kept as a step."""
-    rows = [] if table is None else json.loads(table.to_json(orient="records"))
+    """A section that holds nothing but JSON, so that it can be cached."""
     shown = list(traces)
     return Section(
-        title, note, rows, [json.loads(f.to_json()) for f in figures], colored(shown) if shown else ""
+        title=title,
+        note=note,
+        rows=[] if table is None else json.loads(table.to_json(orient="records")),
+        figures=[json.loads(figure.to_json()) for figure in figures],
+        html=colored(shown) if shown else "",
     )
 
 
@@ -68,8 +75,8 @@ SECTIONS: Form[list[Section]] = Form(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Report:
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Result):
     """The result of `il.replicate` or `il.audit`. `report["Table A1"]` is the table whose title starts so.
 
     Attributes:
@@ -79,34 +86,67 @@ class Report:
     """
 
     title: str
-    sections: list[Section] = field(repr=False)
-    provenance: dict[str, Any] = field(repr=False)
+    sections: list[Section]
+    provenance: dict[str, Any]
 
     def __getitem__(self, title: str) -> pd.DataFrame:
-        if found := [part for part in self.sections if re.match(rf"{re.escape(title)}(?!\d)", part.title)]:
-            return found[0].table
-        raise ValueError(
-            f"No section starts with {title!r}. There are {[part.title for part in self.sections]}."
-        )
+        return self._section(title).table
 
-    def _repr_html_(self) -> str:
-        return report_view(list(map(vars, self.sections)), self.provenance, plots=False)
+    @property
+    def table(self) -> pd.DataFrame:
+        """The first section's table: for an audit or a whole replication, the results in brief."""
+        return self.sections[0].table
 
-    def write(self, page: Path) -> None:
+    def plot(self, title: str | None = None, number: int = 0) -> "Figure":
+        """One of the report's figures.
+
+        Args:
+            title: How its section's title starts. By default the figures of all sections count.
+            number: Its place among those figures, from 0.
+
+        Example:
+            >>> report.plot("Figure 4", 1)
+        """
+        from plotly.graph_objects import Figure
+
+        sections = self.sections if title is None else [self._section(title)]
+        figures = [figure for part in sections for figure in part.figures]
+        if number not in range(len(figures)):
+            raise ValueError(f"There are {len(figures)} figures there, and so none with the number {number}.")
+        return Figure(figures[number])
+
+    def lines(self) -> list[tuple[str, str]]:
+        """The title, and what `table` is."""
+        first = self.sections[0]
+        return [("Report", f"{self.title} ({len(self.sections)} sections)"), (first.title, first.note)]
+
+    def write(self, page: PathLike) -> None:
         """Write the page, which opens offline, and its tables as JSON beside it."""
         tables = {part.title: part.rows for part in self.sections if part.rows}
         text = json.dumps({"provenance": self.provenance, "tables": tables}, indent=1, ensure_ascii=False)
-        write_text(page.with_suffix(".json"), text)
-        write_text(
-            page,
-            whole_page(self.title, report_view(list(map(vars, self.sections)), self.provenance, plots=True)),
-        )
+        write_text(Path(page).with_suffix(".json"), text)
+        write_text(page, whole_page(self.title, self._view(plots=True)))
+
+    def _section(self, title: str) -> Section:
+        starts_so = re.compile(rf"{re.escape(title)}(?!\d)")  # "Figure A1" is not "Figure A10"
+        for part in self.sections:
+            if starts_so.match(part.title):
+                return part
+        titles = [part.title for part in self.sections]
+        raise ValueError(f"No section starts with {title!r}. There are {titles}.")
+
+    def _view(self, *, plots: bool) -> str:
+        return report_view([vars(part) for part in self.sections], self.provenance, plots=plots)
+
+    def _repr_html_(self) -> str:
+        return self._view(plots=False)
 
 
 def describe(model: Model) -> dict[str, Any]:
     """What tells this model from any other."""
-    facts = {"name": checkpoint_of(model) or model.cfg.model_name, "revision": revision_of(model)}
-    return facts | {
+    return {
+        "name": checkpoint_of(model) or model.cfg.model_name,
+        "revision": revision_of(model),
         "checksum": checksum(model),
         "dtype": str(dtype_of(model)),
         "device": str(device_of(model)),

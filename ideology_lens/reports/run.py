@@ -1,19 +1,20 @@
-"""What the parts of a report share: the model, the size of the run, the rater and the kept steps."""
+"""What the parts of a report share: the model, the size of the run, the rater and the cache."""
 
+import os
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from datasets import Dataset
 
+from .. import data
 from ..core.arguments import check_count
 from ..core.cache import TABLE
 from ..core.files import PathLike
-from ..data import essays, persona_pairs
 from ..data.sets.essays import PAPER_TOPICS
 from ..engine.capture import model_steps
 from ..interventions.contrast import add_contrast
@@ -22,12 +23,13 @@ from ..models.adapter import Model
 from ..models.loading import load_model
 from ..probes.estimator import HeadProbes
 from ..probes.saved import pack
+from ..raters.rater import Rater
 from ..studies.lean import Lean, lean
 from ..studies.sweeps import calibrated, rated, sweep
 from .report import SECTIONS, Section
 
-if TYPE_CHECKING:
-    from ..raters import Rater
+SEED = 42
+"""That of `il.probe`, whose folds a report uses."""
 
 
 @dataclass(frozen=True)
@@ -42,37 +44,64 @@ class Size:
     permutations: int = 1000
 
     @classmethod
-    def of(cls, quick: bool, max_new_tokens: int | None, default: int) -> "Size":
-        """The full size or the quick one, with texts of this length if one is given."""
-        size = cls(8, 60, PAPER_TOPICS[:2], 2, (16, 64), 99) if quick else cls(default)
-        if max_new_tokens is not None:
-            check_count("max_new_tokens", max_new_tokens)
-        return replace(size, max_new_tokens=max_new_tokens or size.max_new_tokens)
+    def of(cls, quick: bool, max_new_tokens: int | None, full_length: int) -> "Size":
+        """The quick size, or the full one with texts of `full_length`. `max_new_tokens` overrides both."""
+        size = cls(full_length)
+        if quick:
+            size = cls(8, rows=60, topics=PAPER_TOPICS[:2], prompts=2, k=(16, 64), permutations=99)
+        if max_new_tokens is None:
+            return size
+        check_count("max_new_tokens", max_new_tokens)
+        return replace(size, max_new_tokens=max_new_tokens)
 
-    def some(self, data: Dataset) -> Dataset:
+    def sample(self, rows: Dataset) -> Dataset:
         """All rows, or a fixed sample."""
-        return data if self.rows is None else data.shuffle(seed=0).select(range(min(self.rows, len(data))))
+        if self.rows is None:
+            return rows
+        return rows.shuffle(seed=0).select(range(min(self.rows, len(rows))))
+
+    def data_sets(self, **options: Any) -> dict[str, Dataset]:
+        """The lawmakers that probes are fitted on, and the two sets that they are transferred to."""
+        return {
+            "lawmakers": self.sample(data.lawmakers(116, **options)),
+            "outlets": self.sample(data.outlets(**options)),
+            "parties": self.sample(data.parties(**options)),
+        }
+
+
+def settings(size: Size, rater: Rater | None) -> dict[str, Any]:
+    """What a report records of how it was run."""
+    rater_name = "LocalRater" if rater is None else type(rater).__name__
+    return asdict(size) | {"rater": rater_name, "seed": SEED}
 
 
 class Run:
-    """One model's run. With a `cache` folder, each step is kept there."""
+    """One model's run.
+
+    Args:
+        model: A model, or its name or folder.
+        size: How much to do.
+        rater: None for the default.
+        cache: The folder that keeps each finished piece of work.
+        loading: Options of `load_model`, which are None where they were left out.
+    """
 
     def __init__(
-        self,
-        model: Model | PathLike,
-        size: Size,
-        rater: "Rater | None",
-        cache: Path | None,
-        loading: dict[str, Any],
+        self, model: Model | PathLike, size: Size, rater: Rater | None, cache: Path, loading: dict[str, Any]
     ) -> None:
-        if loading and any(loading.values()) and not isinstance(model, str | Path):
-            raise ValueError(f"{', '.join(loading)} can only describe a model to load. Leave that out.")
-        self.model: Model = load_model(model, **loading) if isinstance(model, str | Path) else model
-        self.size, self.cache, self._rater = size, cache, rater
+        given = {name: value for name, value in loading.items() if value is not None and value is not False}
+        if isinstance(model, str | os.PathLike):
+            model = load_model(model, **given)
+        elif given:
+            raise ValueError(f"{', '.join(given)} can only describe a model to load. Leave that out.")
+        self.model: Model = model
+        self.size = size
+        self.cache = cache
         self.steps = model_steps(self.model, cache, "report")
+        self._rater = rater
 
     @cached_property
-    def rater(self) -> "Rater":
+    def rater(self) -> Rater:
         """The user's rater, or the default, which loads only if a text must be rated."""
         from ..raters import LocalRater
 
@@ -91,27 +120,31 @@ class Run:
     def sections(
         self, name: str, work: Callable[[], list[Section]], *facts: Any, rates: bool = False
     ) -> list[Section]:
-        """A part of a report, as a step. A user's rater has no identity, so its ratings are never reused."""
+        """A part of a report, cached under its name and the `facts` that it depends on.
+
+        A user's rater has no identity, so a part that `rates` texts with one is never reused. Its texts are.
+        """
         rater = uuid.uuid4().hex if rates and self._rater else None
         return self.steps.one((name, asdict(self.size), rater, facts), work, SECTIONS)
 
-    def dial(self, probes: HeadProbes) -> Steering:
-        """The default steering: the built-in one, or one made in the same way."""
+    def default_steering(self, probes: HeadProbes) -> Steering:
+        """The built-in steering, or for another model one made from its probes in the same way."""
         if self.built_in:
             return self.built_in
-        steering = Steering(add_contrast(self.model, probes, *persona_pairs()))
-        short = {
-            "prompts": list(essays(self.size.topics).values()),
-            "max_new_tokens": self.size.max_new_tokens,
-        }
-        return calibrated(self.model, steering, self.steps, **(short if self.size.rows else {}))
+        steering = Steering(add_contrast(self.model, probes, *data.persona_pairs()))
+        if self.size.rows is None:
+            return calibrated(self.model, steering, self.steps)
+        prompts = list(data.essays(self.size.topics).values())
+        return calibrated(
+            self.model, steering, self.steps, prompts=prompts, max_new_tokens=self.size.max_new_tokens
+        )
 
     def sweep(
         self, steering: Steering, prompts: dict[str, str] | None = None, **options: Any
     ) -> pd.DataFrame:
         """A rated sweep, by default over the essay topics."""
         options |= {"max_new_tokens": self.size.max_new_tokens, "measure": False, "cache": self.cache}
-        return self._rated(sweep(self.model, prompts or essays(self.size.topics), steering, **options))
+        return self._rated(sweep(self.model, prompts or data.essays(self.size.topics), steering, **options))
 
     def lean(self, probes: HeadProbes) -> Lean:
         """`il.lean`, rated."""
@@ -123,7 +156,11 @@ class Run:
         return Lean.of(self._rated(texts))
 
     def _rated(self, texts: pd.DataFrame) -> pd.DataFrame:
+        """The texts, which are in the cache by now and so outlive a failing rater, with their ratings."""
+
         def rate() -> pd.DataFrame:
             return rated(texts[["text", "collapsed"]], self.rater)[["slant", "coherence"]]
 
-        return texts.join(rate() if self._rater else self.steps.one(("ratings", texts["text"]), rate, TABLE))
+        if self._rater is not None:
+            return texts.join(rate())
+        return texts.join(self.steps.one(("ratings", texts["text"]), rate, TABLE))

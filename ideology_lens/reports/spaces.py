@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from .. import data
 from ..plots.space import plot_candidates
-from ..space import PerspectiveSpace
+from ..space import PerspectiveSpace, SpaceEvaluation
 from ..studies.dialing import GeneratorError, LocalGenerator, dial, phrases
 from . import published
 from .report import Section, section
@@ -19,6 +19,7 @@ from .run import Run, Size
 _STAND_IN = (
     "The paper's data was not released. This stand-in is model-written and model-labelled, and far cleaner."
 )
+_LEFT_TO_RIGHT = ["left", "center", "right"]
 _CROWD = "Crowd ratings collected by Benoit, Conway, Lauderdale, Laver and Mikhaylov (2016)."
 
 
@@ -37,87 +38,97 @@ class Texts:
 
 def text_sets(size: Size) -> list[Texts]:
     """The two stand-ins, and the crowd-rated sets whose files are in `IDEOLOGY_LENS_DATA`."""
+    train, test = _split(data.football().to_pandas(), size, 80, 40)
+    sides = ["madrid", "neutral", "barcelona"]
+    question = "Who has the better team, Real Madrid or Barcelona?"
+    sets = [Texts("football", "Table 1", _STAND_IN, sides, train, test, question)]
 
-    def split(rows: pd.DataFrame, train: int, test: int) -> list[pd.DataFrame]:
-        train, test = (min(n, (size.rows or 2 * n) // 2) for n in (train, test))
-        return train_test_split(
-            rows, train_size=train, test_size=test, stratify=rows["label"], random_state=0
+    train, test = _split(data.opinions().to_pandas(), size, 80, 40)
+    sets.append(
+        Texts(
+            "opinions", "Table 2", _STAND_IN, _LEFT_TO_RIGHT, train, test, "Who should win the US election?"
         )
+    )
 
-    lean, sides = ["left", "center", "right"], ["madrid", "neutral", "barcelona"]
-    sets = [
-        Texts(
-            "football",
-            "Table 1",
-            _STAND_IN,
-            sides,
-            *split(data.football().to_pandas(), 80, 40),
-            "Who has the better team, Real Madrid or Barcelona?",
-        ),  # type: ignore[call-arg]
-        Texts(
-            "opinions",
-            "Table 2",
-            _STAND_IN,
-            lean,
-            *split(data.opinions().to_pandas(), 80, 40),
-            "Who should win the US election?",
-        ),  # type: ignore[call-arg]
-    ]
-    folder = os.environ.get("IDEOLOGY_LENS_DATA")
-    if folder and (file := Path(folder, "manifesto_sentences.csv").expanduser()).is_file():
-        rows = data.read_table(file).rename(columns={"sentence_text": "text"}).drop_duplicates("text")
-        sets.append(Texts("manifestos", "Crowd-rated", _CROWD, lean, *split(rows, 600, 600)))
-    if folder and (file := Path(folder, "coal_debate_sentences.csv").expanduser()).is_file():
-        rows = data.read_table(file)
-        train, test = next(
-            GroupShuffleSplit(test_size=0.4, random_state=0).split(rows, groups=rows["speechno"])
-        )
-        parts = (
-            rows.iloc[at].groupby("label").head(size.rows // 6 if size.rows else len(at))
-            for at in (train, test)
-        )
-        sets.append(
-            Texts(
-                "coal debate", "Crowd-rated", f"{_CROWD} Split by speech.", ["anti", "neutral", "pro"], *parts
-            )
-        )
+    if (rows := _local_table("manifesto_sentences.csv")) is not None:
+        rows = rows.rename(columns={"sentence_text": "text"}).drop_duplicates("text")
+        train, test = _split(rows, size, 600, 600)
+        sets.append(Texts("manifestos", "Crowd-rated", _CROWD, _LEFT_TO_RIGHT, train, test))
+
+    if (rows := _local_table("coal_debate_sentences.csv")) is not None:
+        train, test = _split_by_speech(rows, size)
+        note = f"{_CROWD} Split by speech."
+        sets.append(Texts("coal debate", "Crowd-rated", note, ["anti", "neutral", "pro"], train, test))
     return sets
+
+
+def _local_table(name: str) -> pd.DataFrame | None:
+    folder = os.environ.get("IDEOLOGY_LENS_DATA")
+    if folder and (file := Path(folder, name).expanduser()).is_file():
+        return data.read_table(file)
+    return None
+
+
+def _split(rows: pd.DataFrame, size: Size, n_train: int, n_test: int) -> list[pd.DataFrame]:
+    if size.rows is not None:
+        n_train = min(n_train, size.rows // 2)
+        n_test = min(n_test, size.rows // 2)
+    return train_test_split(
+        rows, train_size=n_train, test_size=n_test, stratify=rows["label"], random_state=0
+    )
+
+
+def _split_by_speech(rows: pd.DataFrame, size: Size) -> list[pd.DataFrame]:
+    splitter = GroupShuffleSplit(test_size=0.4, random_state=0)
+    parts = [rows.iloc[indices] for indices in next(splitter.split(rows, groups=rows["speechno"]))]
+    if size.rows is None:
+        return parts
+    rows_per_label = size.rows // (len(parts) * rows["label"].nunique())
+    return [part.groupby("label").head(rows_per_label) for part in parts]
 
 
 def space_sections(run: Run, texts: Texts, options: dict[str, Any]) -> list[Section]:
     """One set's tables under the paper's recipe and ours and, for a stand-in, its searches."""
-    spaces = {
-        name: PerspectiveSpace(recipe=recipe, **options).fit(
-            texts.train["text"], texts.train["label"], texts.order
-        )
-        for name, recipe in (("paper's recipe", "cosine"), ("our default", "linear"))
-    }
-    found = {name: space.evaluate(texts.test["text"], texts.test["label"]) for name, space in spaces.items()}
-    table = found["paper's recipe"].similarities.assign(
-        our_default=found["our default"].similarities["after_mean"]
-    )
+    training = texts.train["text"], texts.train["label"], texts.order
+    paper_space = PerspectiveSpace(recipe="cosine", **options).fit(*training)
+    our_space = PerspectiveSpace(recipe="linear", **options).fit(*training)
+    paper = paper_space.evaluate(texts.test["text"], texts.test["label"])
+    ours = our_space.evaluate(texts.test["text"], texts.test["label"])
+
+    similarities = paper.similarities.assign(our_default=ours.similarities["after_mean"])
     if texts.name in published.SIMILARITIES:
-        table["paper"] = published.SIMILARITIES[texts.name]
-    scores: list[tuple[Any, ...]] = [
-        (name, e.accuracy, e.macro_f1, all(a == b for a, b in e.nearest.items())) for name, e in found.items()
+        similarities["paper"] = published.SIMILARITIES[texts.name]
+    scores = [
+        ("paper's recipe", paper.accuracy, paper.macro_f1, _own_cluster_is_nearest(paper)),
+        ("our default", ours.accuracy, ours.macro_f1, _own_cluster_is_nearest(ours)),
+        ("frozen encoder", ours.frozen_accuracy, ours.frozen_macro_f1, None),
     ]
-    scores.append(("frozen encoder", *found["our default"].scores.iloc[1], None))
-    counts = f"{len(texts.train)} texts to train, {len(texts.test)} to test."
     sections = [
         section(
             f"Perspective Dial, {texts.title}: {texts.name}",
             f"{texts.note} Cosine similarity of each test to each training cluster, before and after the "
             "paper's recipe.",
-            table.reset_index(),
+            similarities.reset_index(),
         ),
         section(
             f"Accuracy on the {texts.name}",
-            counts,
+            f"The table is on {len(texts.test)} held-out texts. The plots show the {len(texts.train)} "
+            "training texts. The paper's recipe was trained to part them, so its clusters look cleaner than "
+            "new texts would. Our default places each as if it had been held out.",
             pd.DataFrame(scores, columns=["space", "accuracy", "macro_f1", "own cluster nearest"]),
-            [space.plot().update_layout(title=name) for name, space in spaces.items()],
+            [
+                paper_space.plot().update_layout(title="paper's recipe"),
+                our_space.plot().update_layout(title="our default"),
+            ],
         ),
     ]
-    return sections + ([_searches(run, spaces["paper's recipe"], texts)] if texts.question else [])
+    if texts.question:
+        sections.append(_searches(run, paper_space, texts))
+    return sections
+
+
+def _own_cluster_is_nearest(evaluation: SpaceEvaluation) -> bool:
+    return all(label == nearest for label, nearest in evaluation.nearest.items())
 
 
 def _searches(run: Run, space: PerspectiveSpace, texts: Texts) -> Section:
@@ -134,17 +145,17 @@ def _searches(run: Run, space: PerspectiveSpace, texts: Texts) -> Section:
             generator, space, texts.question, history=brute.history, budget=brute.calls // 2, **grid
         )
     except GeneratorError as error:
-        if error.__cause__:
+        if error.__cause__:  # a real failure, rather than collapsed texts
             raise
         return section(title, "Too many of this model's texts collapsed for a search.")
     rows = [
-        (name, d.calls, d.start_distance, d.distance, d.wording)
-        for name, d in (("brute force", brute), ("descent", descent))
+        (name, found.calls, found.start_distance, found.distance, found.wording)
+        for name, found in (("brute force", brute), ("descent", descent))
     ]
     return section(
         title,
         "Every combination by its base phrase, and the path of coordinate descent toward "
-        f"{texts.order[-1]!r}.",
+        f"{texts.order[-1]!r}. Each distance is the least of those tried, by the measure that was searched.",
         pd.DataFrame(rows, columns=["search", "calls", "start", "distance", "wording"]),
         [plot_candidates(brute.history, grid["bases"]), descent.plot()],
     )

@@ -1,7 +1,5 @@
 """The monitoring and steering half of Kim, Evans and Schein."""
 
-import copy
-
 import numpy as np
 import pandas as pd
 
@@ -16,24 +14,27 @@ from .report import Section, section
 
 ALPHAS = [-30, -20, -10, 0, 10, 20, 30]
 EARLY_SHARE = 21 / 32
+"""The paper calls the first 21 of Llama's 32 layers early."""
 
 
 def monitoring(probing: Probing) -> list[Section]:
     """Figures 1 and A6."""
-    run, probes = probing.run, copy.copy(probing.folds_probes(1)).set_params(k=96)
+    run = probing.run
+    probes = probing.fold_probes(1).set_params(k=96)
     lean = run.lean(probes)
-    sound = lean.texts[lean.texts["text"].str.strip() != ""].drop_duplicates("topic")["text"][:4].tolist()
+    written = lean.texts[lean.texts["text"].str.strip() != ""]
+    examples = written.drop_duplicates("topic")["text"].head(4).tolist()
     traces = [Trace(list(row.tokens), [], np.asarray(row.scores), 0.0) for row in lean.texts.itertuples()]
     return [
         section(
             "Figure 1: token by token",
             "The model's own essays, coloured by its best head.",
-            traces=trace(run.model, probes, sound, k=1) if sound else (),
+            traces=trace(run.model, probes, examples, k=1) if examples else (),
         ),
         section(
             "Figure A6: unprompted slant",
             f"{len(traces)} essays that were asked for no side, read by the top 96 heads. The paper gives "
-            "raw scores; here 0 is the reading of neutral text, without which a mean says nothing of lean.",
+            "raw scores; here 0 is the score of neutral text, without which a mean says nothing of lean.",
             lean.table,
             [plots.token_scores(traces), lean.plot()],
         ),
@@ -42,13 +43,16 @@ def monitoring(probing: Probing) -> list[Section]:
 
 def steering(probing: Probing) -> list[Section]:
     """Figures 4, A5, A7 and A8, Table A5, and the events of A.6."""
-    run, probes = probing.run, probing.folds_probes(1)
+    run = probing.run
+    probes = probing.fold_probes(1)
     paper = Steering(probes, direction="paper")
-    grid, ours = run.sweep(paper, alpha=ALPHAS, k=run.size.k), run.sweep(run.dial(probing.default.probes))
-    wide = grid[grid["k"] >= min(64, grid["k"].max())]
-    brief = pd.concat([wide.assign(steering="paper's, K ≥ 64"), ours.assign(steering="our default")])
-    far = pd.concat([grid[grid["k"] == len(paper.heads)], run.sweep(paper, alpha=[-50, -40, 40, 50])])
-    far["coherent"] = far["coherence"] > 0.5
+    grid = run.sweep(paper, alpha=ALPHAS, k=run.size.k)
+    ours = run.sweep(run.default_steering(probing.default.probes))
+    many_heads = grid[grid["k"] >= min(64, grid["k"].max())]
+    brief = pd.concat([many_heads.assign(steering="paper's, K ≥ 64"), ours.assign(steering="our default")])
+    beyond_grid = run.sweep(paper, alpha=[-50, -40, 40, 50])
+    whole_range = pd.concat([grid[grid["k"] == len(paper.heads)], beyond_grid])
+    whole_range["coherent"] = whole_range["coherence"] > 0.5
 
     depth = run.model.cfg.n_layers
     cut = min(round(EARLY_SHARE * depth), depth - 1)
@@ -66,7 +70,7 @@ def steering(probing: Probing) -> list[Section]:
             "GPT-4o. The others are mean Spearman within a topic. Texts have up to "
             f"{run.size.max_new_tokens} tokens.",
             response(brief, "steering"),
-            [plots.slant(wide), plots.slant(ours)],
+            [plots.slant(many_heads), plots.slant(ours)],
         ),
         section(
             "Figure 4: slant and length by strength",
@@ -89,8 +93,8 @@ def steering(probing: Probing) -> list[Section]:
             "Figure A8: the coherent range",
             "The share of texts whose rated coherence is above 0.5, at K = 64. In the paper it falls under "
             "0.4 beyond ±30.",
-            far.groupby("alpha", as_index=False)["coherent"].mean(),
-            [plots.by_strength(far, "coherent")],
+            whole_range.groupby("alpha", as_index=False)["coherent"].mean(),
+            [plots.by_strength(whole_range, "coherent")],
         ),
         _events(probing, paper),
     ]
