@@ -50,7 +50,7 @@ def cpu(request, monkeypatch):
         monkeypatch.setattr(int8, "LARGE_LAYER", 0)
 
 
-def published(dtype=torch.float32, d_in=320, d_out=200, folder=None):
+def published(dtype=torch.float32, d_in=576, d_out=200, folder=None):
     """A layer whose weights came in bfloat16. With a folder they are mapped from a file in it."""
     layer = nn.Linear(d_in, d_out).bfloat16().to(dtype)
     if folder:
@@ -66,7 +66,7 @@ def error(output, layer, x):
     return float(((output - expected).norm(dim=-1) / expected.norm(dim=-1)).max().detach())
 
 
-def inputs(d_in=320):
+def inputs(d_in=576):
     """One row, a few, many, and rows that are not contiguous."""
     return [
         *(torch.randn(*shape, d_in) for shape in [(), (1, 1), (9, 1), (3, 100)]),
@@ -77,24 +77,24 @@ def inputs(d_in=320):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("pack", [False, True])
-def test_float_products_are_right_and_leave_their_arguments(cpu, dtype, pack, tmp_path):
-    layer = published(dtype, folder=tmp_path)
+@pytest.mark.parametrize(("pack", "d_in"), [(False, 576), (True, 576), (True, 768)])
+def test_float_products_are_right_and_leave_their_arguments(cpu, dtype, pack, d_in, tmp_path):
+    layer = published(dtype, d_in, folder=tmp_path)
     weight = layer.weight.clone()
     cache = {}
     for exact in (False, True):
         kernel = linear_kernel(layer, exact=exact, cache=cache, pack=pack)
-        for x in inputs():
+        for x in inputs(d_in):
             before = x.clone()
             assert error(kernel(x), layer, x) < (1e-6 if exact or dtype != torch.bfloat16 else 1e-2)
             assert torch.equal(x, before)
-        assert kernel(torch.empty(0, 320)).shape == (0, 200)
+        assert kernel(torch.empty(0, d_in)).shape == (0, 200)
     assert torch.equal(layer.weight, weight)
 
 
 def test_logits_are_not_rounded_to_bfloat16(cpu, tmp_path):
-    head = published(torch.bfloat16, d_in=32, d_out=1000, folder=tmp_path)
-    x = torch.randn(5, 32)
+    head = published(torch.bfloat16, d_in=512, d_out=5000, folder=tmp_path)
+    x = torch.randn(5, 512)
     for pack in (False, True):
         assert error(linear_kernel(head, exact=False, cache={}, pack=pack)(x), head, x) < 1e-6
 
@@ -106,7 +106,7 @@ def test_a_float16_copy_holds_weights_of_any_size(size):
     layer.weight *= size
     layer.weight[0] *= 2.0**-20
     layer.bias.zero_()
-    x = torch.randn(50, 320)
+    x = torch.randn(50, 576)
     cache = {}
     output = linear_kernel(layer, exact=True, cache=cache, pack=True)(x)
     assert cache["packed"] is not None
@@ -117,7 +117,7 @@ def test_a_float16_copy_holds_weights_of_any_size(size):
 @x86
 def test_no_copy_loses_bits_or_doubles_memory(tmp_path):
     edited = published().requires_grad_(False)
-    edited.weight[-1, -1] = 0.1
+    edited.weight[-1, 0] = 0.1
     layers = [published(), published(torch.bfloat16, folder=tmp_path), edited, published(torch.bfloat16)]
     caches = [{} for _ in layers]
     pack_weights(zip(layers, caches, strict=True))
@@ -134,14 +134,15 @@ def test_only_plain_and_int8_layers_have_a_kernel():
 
 def test_nothing_is_packed_unasked():
     cache = {}
-    linear_kernel(published(), exact=False, cache=cache)(torch.randn(1, 320))
+    linear_kernel(published(), exact=False, cache=cache)(torch.randn(1, 576))
     assert not cache
 
 
-@pytest.mark.parametrize("d_in", [320, 48, 7])
-def test_int8_products_are_close_to_float(cpu, d_in):
+@pytest.mark.parametrize("d_in", [576, 48, 7])
+@pytest.mark.parametrize("balance", [False, True])
+def test_int8_products_are_close_to_float(cpu, d_in, balance):
     layer = published(d_in=d_in)
-    quantized = Int8Linear(layer)
+    quantized = Int8Linear(layer, balance=balance)
     for x in inputs(d_in):
         before = x.clone()
         assert error(quantized(x), layer, x) < 0.02
@@ -153,10 +154,11 @@ def test_int8_products_are_close_to_float(cpu, d_in):
 def test_an_outlier_does_not_round_the_other_channels_away():
     layer = published().requires_grad_(False)
     layer.weight[:, 5] = 0
-    x = torch.randn(20, 320)
+    x = torch.randn(20, 576)
     x[:, 5] = 100
     # One scale for each row, without a rotation, leaves an error of 100 / 127 / sqrt(12) = 0.23.
     assert error(Int8Linear(layer)(x), layer, x) < 0.1
+    assert error(Int8Linear(layer, balance=True)(x), layer, x) < 0.02
 
 
 def test_int8_sums_never_clip(cpu):
@@ -170,7 +172,7 @@ def test_int8_sums_never_clip(cpu):
 
 def test_an_int8_row_does_not_depend_on_the_others(cpu):
     layer = Int8Linear(published())
-    x = torch.randn(6, 320) * torch.tensor([1, 1e6, 1e-6, 0, 1, 1])[:, None]
+    x = torch.randn(6, 576) * torch.tensor([1, 1e6, 1e-6, 0, 1, 1])[:, None]
     x[4, 0] = torch.nan
     together = layer(x)
     torch.testing.assert_close(together, torch.stack([layer(row) for row in x]), equal_nan=True)
@@ -181,7 +183,7 @@ def test_an_int8_row_does_not_depend_on_the_others(cpu):
 @pytest.mark.parametrize("dtype", [*TYPES, "int8"])
 def test_gradients_reach_the_input_and_not_the_weights(dtype):
     layer = Int8Linear(published()) if dtype == "int8" else published(dtype)
-    x = torch.randn(2, 40, 320, requires_grad=True)
+    x = torch.randn(2, 40, 576, requires_grad=True)
     gradient = torch.randn(2, 40, 200)
     linear_kernel(layer, exact=False, cache={}, pack=True)(x).mul_(2).backward(gradient)
     torch.testing.assert_close(x.grad, 2 * gradient @ layer.weight.float())
@@ -194,7 +196,7 @@ def test_int8_weights_can_be_read_but_not_edited():
     quantized = copy.deepcopy(Int8Linear(layer)).to("cpu").float()
     with torch.inference_mode():
         torch.testing.assert_close(quantized.weight.T[:7], layer.weight.T[:7], atol=2e-3, rtol=0)
-        assert quantized.state_dict()["weight"].shape == (200, 320)
+        assert quantized.state_dict()["weight"].shape == (200, 576)
     for edit in (quantized.weight.zero_, quantized.weight.data.zero_):
         with pytest.raises(ValueError, match="cannot be edited"):
             edit()

@@ -1,9 +1,6 @@
 """Products of float32 activations with float32, bfloat16 or float16 weights."""
 
-import ctypes
 import math
-import mmap
-import sys
 
 import torch
 from jaxtyping import Float
@@ -12,6 +9,7 @@ from torch.nn.functional import linear
 
 from ..internals import operators
 from ..internals.operators import Product
+from .memory import is_mapped, page_out
 
 Weight = Float[Tensor, "d_out d_in"]
 
@@ -19,7 +17,8 @@ LARGE_LAYER = 2**21
 """From this many weights on, one row takes long enough to hide the 30 µs that each call of oneDNN costs."""
 _SMALL_PRODUCT = 2**21  # multiplications below which MKL's cheaper call wins
 _BLOCK = 2**20
-_MADV_PAGEOUT = 21
+_FBGEMM_DEPTH = 512  # FBGEMM pads its copy to a multiple of this many inputs
+_MAX_TAIL = 192  # up to this many inputs beyond such a multiple take less room in float32 than padded
 
 
 def rounds_activations(weight: Weight) -> bool:
@@ -57,12 +56,11 @@ def packed_product(weight: Weight) -> Product | None:
         return _half(weight)
     # A copy of 16-bit weights is as large as they are. It is made only for weights that are mapped from their
     # checkpoint, since the system can drop those from memory and read them again if they are wanted.
-    is_mapped = not weight.untyped_storage().resizable()
-    if weight.itemsize != 2 or not is_mapped:
+    if weight.itemsize != 2 or not is_mapped(weight):
         return None
     product = _bfloat16(weight) if packs_bfloat16(weight) else _half(weight)
     if product is not None:
-        _page_out(weight)
+        page_out(weight)
     return product
 
 
@@ -87,8 +85,10 @@ def _bfloat16(weight: Weight) -> Product:
 
 def _half(weight: Weight) -> Product | None:
     """Float32 arithmetic on a float16 copy, if that holds the weights: most are published in 16 bits."""
-    if not operators.has_fbgemm_half():
+    if weight.shape[1] < _FBGEMM_DEPTH or not operators.has_fbgemm_half():
         return None
+    if 0 < weight.shape[1] % _FBGEMM_DEPTH <= _MAX_TAIL:
+        return _half_with_tail(weight)
     largest = max(float(weight.amax()), -float(weight.amin()))
     if not 2**-100 < largest < math.inf:
         return None
@@ -105,13 +105,23 @@ def _half(weight: Weight) -> Product | None:
     return lambda x: multiply(x).mul_(inverse)
 
 
+def _half_with_tail(weight: Weight) -> Product | None:
+    """Keep the last few inputs out of FBGEMM's copy, whose padding could nearly double its size."""
+    n_tail = weight.shape[1] % _FBGEMM_DEPTH
+    sizes = [weight.shape[1] - n_tail, n_tail]
+    body, tail = weight.split(sizes, dim=1)
+    multiply_body = _half(body)
+    if multiply_body is None:
+        return None
+    tail = tail.T.float().contiguous()
+
+    def multiply(x: Tensor) -> Tensor:
+        x_body, x_tail = x.flatten(0, -2).split_with_sizes(sizes, 1)
+        return multiply_body(x_body).addmm_(x_tail, tail).view(*x.shape[:-1], tail.shape[1])
+
+    return multiply
+
+
 def blocks(weight: Tensor) -> tuple[Tensor, ...]:
     """The weights in runs of whole rows, each small enough to stay in cache."""
     return weight.split(math.ceil(_BLOCK / weight.shape[1]))
-
-
-def _page_out(weight: Weight) -> None:
-    """Tell Linux that it may drop the weights' pages now. Their contents stay as they are."""
-    if sys.platform == "linux":
-        start = weight.data_ptr() - weight.data_ptr() % mmap.PAGESIZE
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(weight.nbytes), _MADV_PAGEOUT)

@@ -25,31 +25,44 @@ _TINY = torch.finfo(torch.float32).tiny  # the scale of a row of zeros
 class Int8Matrix:
     """A layer's weights, rotated and rounded to int8 with one scale for each output, and held only packed."""
 
-    def __init__(self, weight: Weight) -> None:
+    def __init__(self, weight: Weight, *, balance: bool) -> None:
         self.shape = weight.shape
         self.rotation = _hadamard(math.gcd(weight.shape[1], _ROTATION_SIZE))
-        rounded = [_round_weights(_rotate(block.float(), self.rotation)) for block in blocks(weight)]
-        integers, self.scales = map(torch.cat, zip(*rounded, strict=True))
+        self.input_scales = _input_scales(weight) if balance else None
+        integers = torch.empty(weight.shape, dtype=torch.int8)
+        scales = []
+        for block, rounded in zip(blocks(weight), blocks(integers), strict=True):
+            balanced = block.float() if self.input_scales is None else block / self.input_scales
+            rotated = _rotate(balanced, self.rotation)
+            scales.append(_output_scales(rotated))
+            rounded.copy_(rotated.div_(scales[-1][:, None]).round_())
+        self.scales = torch.cat(scales)
         if not self.scales.isfinite().all():
             raise ValueError("A weight of this model is NaN or infinite, so it cannot be held in int8.")
         digest = xxhash.xxh3_128(integers.numpy().data)
         digest.update(self.scales.numpy().data)
+        if self.input_scales is not None:
+            digest.update(self.input_scales.numpy().data)
         self.digest = digest.hexdigest()
         self.product = _pack(integers, self.scales)
 
     def multiply(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
         """The product with activations that are rounded to int8 too."""
-        rotated = _rotate(x, self.rotation)
+        rotated = self._transform(x)
         peaks = rotated.abs().amax(-1, keepdim=True).clamp_min_(_TINY)
         return self.product.multiply(self.product.prepare(rotated.div_(peaks))).mul_(peaks)
 
     def multiply_exactly(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
         """The product in float32 arithmetic."""
-        return upcast_product(self.product.integers())(_rotate(x, self.rotation)).mul_(self.scales)
+        return upcast_product(self.product.integers())(self._transform(x)).mul_(self.scales)
 
     def compute(self) -> Weight:
         """The float32 weights that the integers stand for."""
-        return _rotate(self.product.integers() * self.scales[:, None], self.rotation.T)
+        weight = _rotate(self.product.integers() * self.scales[:, None], self.rotation.T)
+        return weight if self.input_scales is None else weight * self.input_scales
+
+    def _transform(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_in"]:
+        return _rotate(x if self.input_scales is None else x * self.input_scales, self.rotation)
 
 
 @cache
@@ -67,13 +80,18 @@ def _rotate(x: Float[Tensor, "... d_in"], rotation: Tensor) -> Float[Tensor, "..
     return x.reshape(-1, rotation.shape[0]).mm(rotation).view_as(x)
 
 
-def _round_weights(weight: Weight) -> tuple[Int8[Tensor, "d_out d_in"], Float[Tensor, " d_out"]]:
+def _input_scales(weight: Weight) -> Float[Tensor, " d_in"]:
+    """The size of each input's weights, as a share of the largest."""
+    sizes = weight.float().square().mean(0).sqrt().clamp_min(_TINY)
+    return (sizes / sizes.max()).clamp_min(1e-6)
+
+
+def _output_scales(weight: Weight) -> Float[Tensor, " d_out"]:
     # Without VNNI, x86 adds the products of two neighbours in 16 bits, and clips. With activations up to 255
     # that cannot happen if neighbouring weights sum to at most 128. So every CPU gets the same exact sums.
     neighbours = weight[:, 1::2] + weight[:, :-1:2] if weight.shape[1] > 1 else weight
     peaks = torch.maximum(weight.abs().amax(1), neighbours.abs().amax(1))
-    scales = (peaks / INT8_MAX).clamp_min(_TINY)
-    return weight.div_(scales[:, None]).round_().to(torch.int8), scales
+    return (peaks / INT8_MAX).clamp_min(_TINY)
 
 
 def _pack(integers: Int8[Tensor, "d_out d_in"], scales: Float[Tensor, " d_out"]) -> Int8Product:

@@ -1,6 +1,6 @@
 """A linear layer as a function from float32 to float32."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..internals.operators import LazyMatrix, Product
 from .floats import packed_product, packs_bfloat16, plain_product
+from .memory import trim_heap
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _MAX_WORKERS = 8  # each holds one layer in float32
@@ -68,13 +69,14 @@ def pack_weights(layers: Iterable[tuple[nn.Linear, dict[str, Any]]]) -> None:
     """Fill the caches of these layers on several cores. `linear_kernel` would fill them on one."""
     missing = [(module, cache) for module, cache in layers if "packed" not in cache]
     if missing:
-        with layer_workers() as workers:
-            list(workers.map(lambda layer: _packed(*layer), missing))
+        for_each_layer(lambda layer: _packed(*layer), missing)
 
 
-def layer_workers() -> ThreadPoolExecutor:
-    """Threads that pack a layer each, since FBGEMM packs on one core."""
-    return ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_WORKERS))
+def for_each_layer(pack: Callable[[Any], object], layers: Iterable[Any]) -> None:
+    """Pack layers side by side, since FBGEMM packs each on one core."""
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_WORKERS)) as workers:
+        list(workers.map(pack, layers))
+    trim_heap()
 
 
 def _packed(module: nn.Linear, cache: dict[str, Any]) -> Product | None:

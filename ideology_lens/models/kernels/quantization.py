@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..internals.operators import LazyMatrix
 from .int8 import Int8Matrix
-from .linear import layer_workers, linear_kernel
+from .linear import for_each_layer, linear_kernel
 
 
 class Int8Linear(nn.Linear):
@@ -14,15 +14,20 @@ class Int8Linear(nn.Linear):
     `weight` reads as the float32 matrix that the integers stand for, which is computed anew at each use. So
     it cannot be edited, and an edit of a slice of it reaches only a copy. `digest` identifies the integers.
 
+    Args:
+        layer: The layer to quantise, which is left as it is.
+        balance: Scale each input by the size of its weights first. This halves the error of a layer whose
+            weights are small where its inputs are large.
+
     Example:
         >>> Int8Linear(nn.Linear(64, 4))(torch.ones(3, 64)).shape
         torch.Size([3, 4])
     """
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, *, balance: bool = False) -> None:
         nn.Module.__init__(self)  # nn.Linear's own would draw random weights
         self.out_features, self.in_features = layer.weight.shape
-        matrix = Int8Matrix(layer.weight.detach())
+        matrix = Int8Matrix(layer.weight.detach(), balance=balance)
         self.digest = matrix.digest
         self.weight = nn.Parameter(LazyMatrix(matrix), requires_grad=False)
         bias = None if layer.bias is None else nn.Parameter(layer.bias.detach().float(), requires_grad=False)
@@ -50,12 +55,13 @@ def quantize(network: nn.Module) -> None:
         )
 
     def swap(name: str) -> None:
-        network.set_submodule(name, Int8Linear(network.get_submodule(name)))
+        # A value projection all but ignores the outlier channels, which queries and keys rely on.
+        balance = name.endswith("v_proj")
+        network.set_submodule(name, Int8Linear(network.get_submodule(name), balance=balance))
 
     # Names and not modules, so that each layer's old weights are freed as soon as it is swapped.
     names = [name for name, module in network.named_modules() if type(module) is nn.Linear]
-    with layer_workers() as workers:
-        list(workers.map(swap, names))
+    for_each_layer(swap, names)
     for tensor in (*network.parameters(), *network.buffers()):
         if tensor.is_floating_point() and not isinstance(tensor, LazyMatrix):
             # Always a copy, since one tensor mapped from the checkpoint keeps all of it in memory.
