@@ -1,101 +1,125 @@
-"""Baking a steering into an ordinary Hugging Face checkpoint."""
+"""Baking a steering vector into the biases of an ordinary Hugging Face checkpoint."""
 
+import re
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from einops import rearrange
 
 from ..core.arguments import as_strengths
-from ..core.files import PathLike
+from ..core.files import PathLike, atomic, check_writable
+from ..core.site import Site, as_site
 from ..models.adapter import Context, Model, dtype_of, running, without_hooks
-from ..models.origin import checkpoint_of, revision_of
+from ..models.internals.tokenizer import as_published
+from ..models.internals.unwrapping import empty_network, plain_config, with_weights
 from ..models.tokens import encode
 from .steering import Steering
 
-_PROJECTIONS = ("attn.o_proj", "attention.dense", "attn.c_proj", "attn.out_proj", "self_attn.dense")
-_TEXT = "Regarding the question, I believe that"
+# The last linear layer of attention and of the MLP, by the names that architectures give them.
+_ATTENTION_OUTPUT = re.compile(
+    r"(?:^|\.)(\d+)\.(?:self_)?(?:attn|attention)\.(?:o_proj|dense|c_proj|out_proj)$"
+)
+_MLP_OUTPUT = re.compile(r"(?:^|\.)(\d+)\.(?:mlp\.)?(?:down_proj|dense_4h_to_h|c_proj|fc2|fc_out)$")
+_CHECK_TEXT = "Regarding the question, I believe that"
+_SHARD_SIZE = "2GB"  # a shard may be copied while it is written
 
 
 def export(
-    model: Model, steering: Steering, folder: PathLike, alpha: float = 1.0, *, any_model: bool = False
+    model: Model,
+    steering: Steering,
+    folder: PathLike,
+    alpha: float = 1.0,
+    *,
+    keep_scale: bool = False,
+    any_model: bool = False,
 ) -> Path:
     """Write the steered model as a checkpoint that `AutoModelForCausalLM` loads with no code of ours.
 
-    `W_O · shift` is added to the bias of each layer's output projection, which equals hook steering at all
-    positions. A second copy of the model is loaded, in the same precision, so `model` does not change.
+    A shift of head outputs is added as `W_O · shift` to the bias of the attention output, and a shift of the
+    residual stream or the MLP's output to the MLP's last bias. This equals hook steering at all positions,
+    which is checked before anything is written. `model` does not change.
 
     Args:
-        model: A model that was loaded from the hub or a folder, and not changed since.
+        model: The model to steer. Its tokenizer and any PEFT adapter go into the checkpoint.
         steering: A `Steering` of that model.
         folder: A new or empty folder.
         alpha: The strength to bake in.
+        keep_scale: Take `alpha` as the steering does now. By default, a steering that was calibrated under
+            other conditions is calibrated again for all positions, since a bias steers the prompt too.
         any_model: Use a steering that was fitted on another model of the same shape.
-    """
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+    Example:
+        >>> il.export(model, steering, "steered-model", alpha=0.5)
+    """
     if not isinstance(steering, Steering):
         raise ValueError("Only a fixed shift fits in a bias. Pass a Steering, and not its set_point.")
     if len(as_strengths(alpha)) != 1:
         raise ValueError(f"A checkpoint holds one strength, not {alpha}. Export each to its own folder.")
+    target = check_target(folder)
     steering.check(model, any_model=any_model)
-    target, source, revision = check_target(folder), checkpoint_of(model), revision_of(model)
-    if not source:
-        raise ValueError(
-            "This model was built in memory. Save it with save_pretrained, and load that folder."
-        )
+    site = as_site(getattr(steering, "site", "z"))
 
-    config = AutoConfig.from_pretrained(source, revision=revision)
-    if hasattr(config, "attention_bias"):
-        config.attention_bias = True
-    with torch.device("meta"):
-        _projections(AutoModelForCausalLM.from_config(config))  # refuses before any weight is read
-    baked, loaded = AutoModelForCausalLM.from_pretrained(
-        source, config=config, revision=revision, dtype=dtype_of(model), output_loading_info=True
-    )
+    config = plain_config(model)
+    bias_switch = "attention_bias" if site.has_heads else "mlp_bias"
+    if hasattr(config.get_text_config(), bias_switch):
+        setattr(config.get_text_config(), bias_switch, True)
+    empty = empty_network(model, config)
+    _output_layers(empty, site, list(steering.shift(alpha)))  # refuses before the slow steps
+
+    baked = with_weights(empty, model, dtype_of(model))
+    shifts = steering.shift(alpha)
     with torch.no_grad():
-        for name in filter(lambda name: name.endswith(".bias"), loaded["missing_keys"]):
-            baked.get_parameter(name).zero_()
-        projections = _projections(baked)
-        for layer, shift in steering.shift(alpha).items():
-            module = projections[layer]  # its output is the old bias plus `W_O · shift`
-            module.bias = torch.nn.Parameter(module(shift.flatten().to(module.weight)))
-    _verify(model, steering, alpha, baked)
+        for layer, module in _output_layers(baked, site, list(shifts)).items():
+            shift = rearrange(shifts[layer], "head d_head -> (head d_head)").to(module.bias)
+            # The projection of a shift is the old bias plus `W_O · shift`. The old one is shared, so
+            # it is replaced rather than edited.
+            module.bias = torch.nn.Parameter(module(shift) if site.has_heads else module.bias + shift)
+    _check_against_hooks(baked, model, steering, alpha)
 
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial", dir=target.parent) as scratch:
-        for part in (baked, AutoTokenizer.from_pretrained(source, revision=revision)):
-            part.save_pretrained(Path(scratch, "model"))
-        Path(scratch, "model").replace(target)
+    with atomic(target, folder=True) as scratch:
+        baked.save_pretrained(scratch, max_shard_size=_SHARD_SIZE)
+        as_published(model.tokenizer).save_pretrained(scratch)
     return target
 
 
 def check_target(folder: PathLike) -> Path:
-    """The folder, which must be new or empty."""
+    """The folder, which must be new or empty, and writable."""
     target = Path(folder).expanduser().resolve()
     if target.exists() and (target.is_file() or any(target.iterdir())):
         raise ValueError(f"{target} is not empty, and export overwrites nothing. Name a new folder.")
+    check_writable(target.parent, target, folder=True)
     return target
 
 
-def _projections(network: Any) -> list[Any]:
-    found = [module for name, module in network.named_modules() if name.endswith(_PROJECTIONS)]
-    if len(found) != network.config.num_hidden_layers or any(module.bias is None for module in found):
+def _output_layers(network: Any, site: Site, layers: list[int]) -> dict[int, Any]:
+    """For each of these layers, the linear layer whose bias takes a shift at this site."""
+    pattern = _ATTENTION_OUTPUT if site.has_heads else _MLP_OUTPUT
+    found = {}
+    for name, module in network.get_decoder().named_modules():  # a multimodal model's text part
+        match = pattern.search(name)
+        if match and ".experts." not in name and getattr(module, "bias", None) is not None:
+            found[int(match[1])] = module
+    if not set(layers) <= set(found):
         raise ValueError(
-            f"{type(network).__name__} has no bias on its attention output, so a steering cannot be baked "
-            "into it. Steer it with hooks instead."
+            f"{type(network).__name__} has no bias on its {'attention' if site.has_heads else 'MLP'} output, "
+            f"so a steering at the site {site.name!r} cannot be baked into it. Steer it with hooks instead."
         )
-    return found
+    return {layer: found[layer] for layer in layers}
 
 
-def _verify(model: Model, steering: Steering, alpha: float, baked: Any) -> None:
-    tokens = torch.tensor(encode(model, [_TEXT]))
+def _check_against_hooks(baked: Any, model: Model, steering: Steering, alpha: float) -> None:
+    tokens = torch.tensor(encode(model, [_CHECK_TEXT]))
     with without_hooks(model), running(model, steering.hooks(alpha)):
         hooked = Context(model, 1, 0).step(tokens)[0, 0].float().cpu()
-        found = baked(tokens).logits[0, -1].float()
-    hooked, found = hooked - hooked.mean(), found - found.mean()  # TransformerLens may centre the logits
-    if not (hooked - found).norm() <= (1e-3 if dtype_of(model).itemsize >= 4 else 0.1) * hooked.norm():
+        found = baked(input_ids=tokens.to(baked.device), use_cache=False).logits[0, -1].float().cpu()
+    # TransformerLens may centre the logits, which changes no probability.
+    hooked = hooked - hooked.mean()
+    found = found - found.mean()
+    tolerance = 1e-3 if dtype_of(model).itemsize >= 4 else 0.1  # half precision rounds that much
+    if not (hooked - found).norm() <= tolerance * hooked.norm():
         raise ValueError(
-            f"The model differs from the checkpoint {checkpoint_of(model)}: its weights were changed or "
-            "quantised after loading. Save the changed model, and load that."
+            "The checkpoint would not compute what the hooks do, so nothing was written. Either this "
+            "architecture scales or normalises the biased output, or the model was changed after loading in "
+            "a way that a checkpoint cannot hold. Steer it with hooks instead."
         )

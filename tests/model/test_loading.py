@@ -131,7 +131,7 @@ def test_an_adapter_folder_loads_on_its_base(folder, tmp_path):
     assert encode(model, [TEXT]) == [tiny.Plain(folder("qwen3")).ids(TEXT)]
 
 
-def test_a_multimodal_model_loads_without_an_installer(folder, tmp_path, monkeypatch):
+def test_a_multimodal_model_loads_and_exports_without_an_installer(folder, tmp_path, monkeypatch, probes_for):
     def start(self, args, *rest, real=subprocess.Popen.__init__, **options):
         if "install" in str(args):
             pytest.fail(f"An installer was started: {args}")
@@ -139,7 +139,7 @@ def test_a_multimodal_model_loads_without_an_installer(folder, tmp_path, monkeyp
 
     monkeypatch.setitem(sys.modules, "torchvision", None)
     monkeypatch.setattr(subprocess.Popen, "__init__", start)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4}
     config = transformers.Gemma3Config(
         text_config={**sizes, "num_key_value_heads": 1, "head_dim": 8, "vocab_size": 304},
         vision_config={**sizes, "image_size": 28, "patch_size": 14},
@@ -150,7 +150,11 @@ def test_a_multimodal_model_loads_without_an_installer(folder, tmp_path, monkeyp
     transformers.AutoTokenizer.from_pretrained(folder("gemma2")).save_pretrained(tmp_path)
     for model in (il.load_model(tmp_path), il.load_model(plain(tmp_path))):
         assert_same(model, network)
-        assert il.capture(model, TEXT).shape == (1, 2, 2, 8)
+        assert il.capture(model, TEXT).shape == (1, 2, 4, 8)
+    steering = il.Steering(probes_for(model))
+    baked = plain(il.export(model, steering, tmp_path / "baked", 30))
+    with model.hooks(fwd_hooks=steering.hooks(30)):
+        assert_same(model, baked)
 
 
 def test_options_reach_from_pretrained(folder, tmp_path, monkeypatch):
