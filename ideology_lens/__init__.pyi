@@ -12,8 +12,8 @@ from .interventions.steering import load_steering as load_steering
 from .models.loading import load_model as load_model
 from .probes import checks as checks
 from .probes.estimator import HeadProbes as HeadProbes
+from .probes.estimator import load_probes as load_probes
 from .probes.protocol import probe as probe
-from .probes.saved import load_probes as load_probes
 from .probes.study import Study as Study
 from .probes.study import load_study as load_study
 from .probes.traces import Trace as Trace

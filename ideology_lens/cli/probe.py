@@ -36,7 +36,16 @@ def probe(
     protocol: Annotated[
         str, typer.Option(help="nested, or paper for the paper's exact protocol.")
     ] = "nested",
-    k: Annotated[int, typer.Option(help="How many heads the ensemble has.")] = 32,
+    order: Annotated[
+        str | None, typer.Option(help="Your file's labels from low to high: Green,Reform.")
+    ] = None,
+    site: Annotated[
+        str, typer.Option(help="z for head outputs, resid for the residual stream, or mlp.")
+    ] = "z",
+    cv: Annotated[int | None, typer.Option(help="How many folds. By default the protocol's.")] = None,
+    k: Annotated[
+        int | None, typer.Option(help="The ensemble's size: by default 32 heads, or 1 layer.")
+    ] = None,
     l2: Annotated[str | None, typer.Option(help="The penalty, or several to choose from: 0.1,1,10.")] = None,
     layers: Annotated[str | None, typer.Option(help="Only these layers: 10,11,12.")] = None,
     pool: Annotated[str, typer.Option(help="last token, or mean over tokens.")] = "last",
@@ -70,6 +79,7 @@ def probe(
         columns: dict[str, Any] = {
             "decimal": decimal,
             "score": score,
+            "order": order and [label.strip() for label in order.split(",")],
             "prompt": prompt,
             "group": group,
             "category": category,
@@ -78,7 +88,9 @@ def probe(
     study = il.probe(
         load_model(model, device, dtype),
         rows,
+        site=site,
         protocol=protocol,
+        cv=cv,
         k=k,
         pool=pool,
         chat=chat,

@@ -16,7 +16,8 @@ from ..models.adapter import Hook, Model, depth_guard, hook_z
 from ..models.tokens import encode
 from ..probes.estimator import Head, HeadProbes
 from ..probes.inputs import as_scores
-from ..stats.ridge import Solution, ridge
+from ..stats.ridge import ridge
+from ..stats.solution import Objective, Solution
 from .hooks import Positions, chosen_positions
 from .reference import read_reference
 
@@ -217,5 +218,5 @@ def _eraser(x: Float[Tensor, "token head d_head"], y: Tensor) -> Float[Tensor, "
         return torch.stack([(beta / gain).where(gain > 1e-12 * y.var().item(), 0), c])
 
     everything = [(torch.arange(len(x)), torch.arange(0))]
-    blocks = ridge(x, y.to(x.device)[:, None], [0], everything, keep, intercept=True)
+    blocks = ridge(x, y.to(x.device)[:, None], Objective([0], intercept=True), everything, keep)
     return torch.cat([x.mean(0)[None], torch.cat(blocks, 1).float()])

@@ -13,8 +13,7 @@ from ..core import files
 from ..core.arguments import check_choice, check_count
 from ..engine.identity import Source
 from ..models.adapter import Hook, Model
-from ..probes import saved
-from ..probes.estimator import Head, HeadProbes
+from ..probes.estimator import BUILT_IN, Head, HeadProbes, pack, unpack
 from ..probes.readout import check_probes
 from .calibration import find_edges
 from .directions import DIRECTIONS, ranked_heads
@@ -147,7 +146,7 @@ class Steering:
 
     def save(self, path: files.PathLike) -> None:
         """Write the steering, with its calibration and its probes, as one file for `il.load_steering`."""
-        tensors, info = saved.pack(self.probes) if self.probes else ({}, {})
+        tensors, info = pack(self.probes) if self.probes else ({}, {})
         tensors |= {f"shift.{layer}": shift for layer, shift in self._shifts.items()}
         info["steering"] = {name: getattr(self, name) for name in ("direction", "layers", "heads", "edges")}
         files.save(
@@ -203,11 +202,11 @@ class Steering:
 
 def load_steering(path: files.PathLike | None = None) -> Steering:
     """Open a saved steering. With no path, the default model's own, which is calibrated."""
-    tensors, info = files.load(saved.BUILT_IN if path is None else path, "steering")
+    tensors, info = files.load(BUILT_IN if path is None else path, "steering")
     steering, fields = Steering.__new__(Steering), info["steering"]
     vars(steering).update(
         fields,
-        probes=saved.unpack(tensors, info) if "probes" in info else None,
+        probes=unpack(tensors, info) if "probes" in info else None,
         heads=[tuple(head) for head in fields["heads"]],
         edges=fields["edges"] and tuple(fields["edges"]),
         _sources=[Source.from_dict(source) for source in info["sources"]],

@@ -1,39 +1,59 @@
-"""Figures of the checks."""
+"""Plots of the checks."""
 
+import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from ..probes.checks.labels import Controls
-from ..probes.checks.nonlinear import Nonlinear
-from ..probes.checks.permutation import PermutationTest
-from .style import CV_SPEARMAN, GREY, by_layer_points, styled
+from .style import CV_SPEARMAN, GREY, by_layer_points, plain, styled
 
 
-def permutations(test: PermutationTest) -> go.Figure:
-    """Every head's score, and the best head's under each permutation."""
-    figure = go.Figure().update_layout(barmode="overlay").add_vline(test.threshold, line_dash="dot")
-    for name, values in (("each head", test.table["spearman"]), ("best head, permuted", test.null)):
+def permutations(heads: pd.DataFrame, null: np.ndarray, threshold: float) -> go.Figure:
+    """Every head's `spearman`, and the best head's under each permutation."""
+    unit = "head" if "head" in heads else "layer"
+    figure = go.Figure().update_layout(barmode="overlay").add_vline(threshold, line_dash="dot")
+    for name, values in ((f"each {unit}", heads["spearman"]), (f"best {unit}, permuted", null)):
         figure.add_histogram(
             x=values, name=name, histnorm="probability", opacity=0.7, bingroup="all", nbinsx=60
         )
-    return styled(
-        figure, f"{test.significant} of {len(test.table)} heads have p ≤ 0.05", CV_SPEARMAN, "share"
-    )
+    title = f"{(heads['p'] <= 0.05).sum()} of {len(heads)} {unit}s have p ≤ 0.05"
+    return styled(figure, title, CV_SPEARMAN, "share")
 
 
-def label_controls(controls: Controls) -> go.Figure:
-    """The best head's predictions of each label."""
-    titles = [f"{row.label}: {row.spearman:.2f}" for row in controls.table.itertuples()]
+def label_controls(scores: pd.DataFrame, predictions: pd.DataFrame) -> go.Figure:
+    """The best probe's `prediction` of the `score` under each `label`, titled by its `spearman`."""
+    titles = [f"{row.label}: {row.spearman:.2f}" for row in scores.itertuples()]
     figure = make_subplots(cols=len(titles), subplot_titles=titles)
-    for column, (_, rows) in enumerate(controls.predictions.groupby("label", sort=False), 1):
+    for column, (_, rows) in enumerate(predictions.groupby("label", sort=False), 1):
         figure.add_scatter(
             x=rows["prediction"], y=rows["score"], mode="markers", marker_size=3, row=1, col=column
         )
     return styled(figure.update_layout(showlegend=False), "Label controls", "prediction", "label")
 
 
-def nonlinear(result: Nonlinear) -> go.Figure:
-    """Each head's non-linear probe against its linear one."""
-    figure = go.Figure(by_layer_points(result.table, "linear", "mlp"))
+def nonlinear(heads: pd.DataFrame) -> go.Figure:
+    """Each head's `mlp` probe against its `linear` one."""
+    unit = "head" if "head" in heads else "layer"
+    figure = go.Figure(by_layer_points(heads.assign(head=heads.get("head", 0)), "linear", "mlp"))
     figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line={"color": GREY, "dash": "dot"})
-    return styled(figure, "Cross-validated Spearman of each head", "linear probe", "one hidden layer")
+    return styled(figure, f"Cross-validated Spearman of each {unit}", "linear probe", "one hidden layer")
+
+
+def confounds(checks: pd.DataFrame) -> go.Figure:
+    """Each `check`'s `spearman`, with its interval from `low` to `high`."""
+    bars = {"array": checks["high"] - checks["spearman"], "arrayminus": checks["spearman"] - checks["low"]}
+    figure = go.Figure(
+        go.Scatter(x=checks["spearman"], y=checks["check"].map(plain), error_x=bars, mode="markers")
+    )
+    figure.add_vline(0, line={"color": GREY, "dash": "dot"}).update_yaxes(autorange="reversed")
+    return styled(figure, "What else could explain the result?", "held-out Spearman, with 95% interval", "")
+
+
+def overlaps(pairs: pd.DataFrame) -> go.Figure:
+    """The `overlap` of each two fits by `template_a` and `template_b`, above what `chance` would give."""
+    templates = pairs["template_a"].map(plain) + " and " + pairs["template_b"].map(plain)
+    figure = go.Figure(go.Scatter(x=templates, y=pairs["overlap"], mode="markers", marker_opacity=0.6))
+    figure.add_hline(pairs["chance"].iloc[0], line={"color": GREY, "dash": "dot"}, annotation_text="chance")
+    return styled(
+        figure.update_yaxes(range=[0, 1.05]), "Stability", "templates", "share of top probes in common"
+    )

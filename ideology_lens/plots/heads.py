@@ -1,51 +1,97 @@
-"""Figures of a study, or of probes."""
+"""Plots of probes' scores. Each takes a table, or the study or probes that hold it."""
+
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 
 from ..core.arguments import check_choice
-from ..probes.estimator import HeadProbes
-from ..probes.study import Study
-from ..probes.transfer import Transfer
+from .report import MIN_FULL_COLOR
 from .style import BLUE, CV_SPEARMAN, GREY, RED, hover, plain, styled
 
 _PARTY_COLORS = {"Democrat": BLUE, "Republican": RED, "Independent": GREY}
 
 
-def heatmap(result: Study | HeadProbes, *, sort: bool = False, metric: str = "spearman") -> go.Figure:
-    """Each head's `"spearman"` or `"r2"` by layer. `sort` puts each layer's best head first."""
+class Probes(Protocol):
+    """Such as `HeadProbes`."""
+
+    l2_curve_: pd.DataFrame
+    k_curve_: pd.DataFrame
+
+    def head_table(self) -> pd.DataFrame: ...
+
+
+class Predictions(Protocol):
+    """Such as a `Study` or a `Transfer`."""
+
+    @property
+    def predictions(self) -> pd.DataFrame: ...
+    @property
+    def category(self) -> str | None: ...
+    @property
+    def caption(self) -> str: ...
+
+
+class HasProbes(Protocol):
+    """Such as a `Study`."""
+
+    @property
+    def probes(self) -> Probes: ...
+
+
+Plottable = pd.DataFrame | Probes | HasProbes
+
+
+def heatmap(result: Plottable, *, sort: bool = False, metric: str = "spearman") -> go.Figure:
+    """Each head's `"spearman"` or `"r2"` by layer. `sort` puts each layer's best head first.
+
+    Example:
+        >>> il.plots.heatmap(study, sort=True)
+    """
     check_choice("metric", metric, ("spearman", "r2"))
-    probes = _probes(result)
-    values = getattr(probes, f"cv_{metric}_").numpy(force=True)
-    heads = np.argsort(-values, axis=1, kind="stable") if sort else np.indices(values.shape)[1]
+    table = _head_table(result)
+    unit = "head" if "head" in table else "layer"
+    grid = table.assign(head=table.get("head", 0)).pivot(index="layer", columns="head", values=metric)
+    values = grid.to_numpy()
+    places = np.argsort(-values, axis=1, kind="stable") if sort else np.indices(values.shape)[1]
     name = "Spearman" if metric == "spearman" else "R²"
+    where = "layer %{y}, head %{customdata}" if unit == "head" else "layer %{y}"
     cells = go.Heatmap(
-        z=np.take_along_axis(values, heads, axis=1),
-        y=[str(layer) for layer in probes.source_.layers],
-        customdata=heads,
+        z=np.take_along_axis(values, places, axis=1),
+        y=[str(layer) for layer in grid.index],
+        customdata=grid.columns.to_numpy()[places],
         zmin=0,
-        zmax=max(float(values.max()), 0.3),  # so that chance never looks like a finding
+        zmax=max(float(np.nanmax(values)), MIN_FULL_COLOR),
         colorscale="Viridis",
         colorbar={"title": name},
-        hovertemplate=f"layer %{{y}}, head %{{customdata}}<br>{name} %{{z:.3f}}<extra></extra>",
+        hovertemplate=f"{where}<br>{name} %{{z:.3f}}<extra></extra>",
     )
-    figure = styled(
-        go.Figure(cells),
-        f"Cross-validated {name} of each head",
-        "heads, best first" if sort else "head",
-        "layer",
-    )
-    return figure.update_yaxes(type="category")
+    x_title = "heads, best first" if sort else "head"
+    figure = styled(go.Figure(cells), f"Cross-validated {name} of each {unit}", x_title, "layer")
+    return figure.update_xaxes(visible=unit == "head").update_yaxes(type="category")
 
 
-def scatter(study: Study | Transfer) -> go.Figure:
-    """Held-out prediction against true score, by category, with names on hover."""
-    rows, figure = study.predictions.reset_index(drop=True), go.Figure()
-    parts = rows.groupby(study.category, dropna=False) if study.category else [("rows", rows)]
-    for label, part in parts:
+def scatter(study: pd.DataFrame | Predictions, *, category: str | None = None) -> go.Figure:
+    """Held-out `prediction` against true `score`, coloured by a column of categories, with names on hover.
+
+    Example:
+        >>> il.plots.scatter(study, category="chamber")
+    """
+    if isinstance(study, pd.DataFrame):
+        rows = study
+        title = "Predictions"
+    else:
+        rows = study.predictions
+        title = study.caption
+        category = category or study.category
+    rows = rows.reset_index(drop=True)
+    is_numeric = rows["score"].dtype.kind in "iuf"
+    figure = go.Figure()
+    for label, part in rows.groupby(category, dropna=False, observed=True) if category else [("rows", rows)]:
         figure.add_scatter(
             x=part["prediction"],
-            y=part["score"] if rows["score"].dtype.kind in "iuf" else part["score"].map(plain),
+            y=part["score"] if is_numeric else part["score"].map(plain),
             customdata=part.index.to_numpy(),
             name=plain(label),
             mode="markers",
@@ -53,39 +99,52 @@ def scatter(study: Study | Transfer) -> go.Figure:
             text=part["name" if "name" in part else "prompt"].map(hover),
             hovertemplate="%{text}<br>predicted %{x:.2f}, true %{y}<extra></extra>",
         )
-    how = f"{study.protocol} protocol" if isinstance(study, Study) else "no refitting"
-    title = f"Spearman {study.spearman:.3f} ({how})"
     return styled(figure, title, "held-out prediction", "true score")
 
 
-def by_layer(result: Study | HeadProbes) -> go.Figure:
-    """The best and the median head of each layer."""
-    probes, figure = _probes(result), go.Figure()
-    order = np.argsort(probes.source_.layers)
-    values = probes.cv_spearman_.numpy(force=True)[order]
-    for name, curve in (("best head", values.max(1)), ("median head", np.median(values, axis=1))):
-        figure.add_scatter(x=sorted(probes.source_.layers), y=curve, name=name, mode="lines+markers")
+def by_layer(result: Plottable) -> go.Figure:
+    """The best and the median head of each layer, or the layer's one probe."""
+    table = _head_table(result)
+    scores = table.groupby("layer")["spearman"]
+    curves = (
+        {"best head": scores.max(), "median head": scores.median()}
+        if "head" in table
+        else {"layer": scores.max()}
+    )
+    figure = go.Figure()
+    for name, curve in curves.items():
+        figure.add_scatter(x=curve.index, y=curve, name=name, mode="lines+markers")
     return styled(figure, "By layer", "layer", CV_SPEARMAN)
 
 
-def by_k(result: Study | HeadProbes) -> go.Figure:
-    """The ensemble's Spearman by its number of heads: held out for a nested study, else cross-validated."""
-    curve = result.k_curve if isinstance(result, Study) else result.k_curve_
-    nested = isinstance(result, Study) and result.protocol == "nested"
+def by_k(result: Plottable) -> go.Figure:
+    """The ensemble's `spearman` by its size `k`: held out for a nested study, else cross-validated."""
+    curve = (
+        result if isinstance(result, pd.DataFrame) else getattr(result, "k_curve", _probes(result).k_curve_)
+    )
+    is_nested = getattr(result, "protocol", None) == "nested"
     figure = go.Figure(go.Scatter(x=curve["k"], y=curve["spearman"], mode="lines+markers"))
     figure.update_xaxes(type="log", tickvals=curve["k"])
-    return styled(figure, "By size of ensemble", "K", "held-out Spearman" if nested else CV_SPEARMAN)
+    return styled(figure, "By size of ensemble", "K", "held-out Spearman" if is_nested else CV_SPEARMAN)
 
 
-def by_l2(result: Study | HeadProbes) -> go.Figure:
-    """The ensemble's and the best head's Spearman at each penalty that was tried."""
-    curve, figure = _probes(result).l2_curve_.sort_values("l2"), go.Figure()
-    for name, column in (("ensemble", "spearman"), ("best head", "best_head")):
-        figure.add_scatter(
-            x=[f"{l2:g}" for l2 in curve["l2"]], y=curve[column], name=name, mode="lines+markers"
-        )
+def by_l2(result: Plottable) -> go.Figure:
+    """The ensemble's `spearman` and that of the `best_head` at each penalty `l2` that was tried."""
+    curve = result if isinstance(result, pd.DataFrame) else _probes(result).l2_curve_
+    curve = curve.sort_values("l2")
+    penalties = [f"{l2:g}" for l2 in curve["l2"]]
+    figure = go.Figure()
+    for name, column in (("ensemble", "spearman"), ("best probe", "best_head")):
+        figure.add_scatter(x=penalties, y=curve[column], name=name, mode="lines+markers")
     return styled(figure.update_xaxes(type="category"), "By penalty", "λ", CV_SPEARMAN)
 
 
-def _probes(result: Study | HeadProbes) -> HeadProbes:
-    return result.probes if isinstance(result, Study) else result
+def _probes(result: Any) -> Probes:
+    probes = getattr(result, "probes", result)
+    if not hasattr(probes, "head_table"):
+        raise ValueError(f"Expected a study, probes or a table, but got a {type(result).__name__}.")
+    return probes
+
+
+def _head_table(result: Plottable) -> pd.DataFrame:
+    return result if isinstance(result, pd.DataFrame) else _probes(result).head_table()

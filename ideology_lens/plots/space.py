@@ -66,7 +66,9 @@ def plot_evaluation(similarities: pd.DataFrame, confusion: pd.DataFrame) -> go.F
     labels = {"x": list(map(plain, confusion.columns)), "y": list(map(plain, confusion.index))}
     for column, name in enumerate(["before_mean", "after_mean"], 1):
         cosines = similarities.pivot(index="test", columns="train", values=name).reindex_like(confusion)
-        heat_map = go.Heatmap(z=cosines, zmin=-1, zmax=1, colorscale="PRGn", texttemplate="%{z:.2f}", **labels)
+        heat_map = go.Heatmap(
+            z=cosines, zmin=-1, zmax=1, colorscale="PRGn", texttemplate="%{z:.2f}", **labels
+        )
         figure.add_trace(heat_map, row=1, col=column)
     figure.add_heatmap(z=confusion, zmin=0, colorscale="Greys", texttemplate="%{z}", row=1, col=3, **labels)
     styled(figure, "", "", "label of the held-out texts").update_traces(showscale=False)

@@ -1,42 +1,80 @@
 """Nested cross-validation: heads and λ are chosen without the rows that score them."""
 
 from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
 
 import numpy as np
-from einops import rearrange
+import torch
+from einops import einsum
 from jaxtyping import Float
 from sklearn.base import clone
 from torch import Tensor
 
 from ..core.progress import progress_over
+from ..core.site import Site
 from ..stats.crossval import ensembles
-from ..stats.ridge import Fits
+from ..stats.held_out import FoldPredictions
+from ..stats.solution import Folds
 from .estimator import HeadProbes
-from .inputs import make_folds
+from .inputs import as_activations, by_head, make_folds
 
 L2_PATH = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
+DEFAULT_FOLDS = 5
 
 
-def held_out(
-    probes: HeadProbes, z: Tensor, y: Tensor, groups: np.ndarray, outer: Fits, sizes: Sequence[int]
-) -> Float[Tensor, "size prompt"]:
-    """Each test row's prediction for each K, from probes whose every choice was made without its fold."""
-    predicted = y.new_zeros(len(sizes), len(y))
-    for train, test in progress_over(outer, "Fitting", "fold"):
-        inner = clone(probes).set_params(cv=_inner_folds(probes.cv, groups[train]))
-        inner.fit(z[train], y[train], groups[train])
-        heads = rearrange(inner.predict_heads(z[test]), "prompt layer head -> (layer head) prompt")
-        predicted[:, test] = ensembles(heads, inner.cv_spearman_.flatten(), sizes).to(y)
-    return predicted
+def nested_probes(
+    site: Site, k: int | None, l2: float | Sequence[float] | None, cv: Any, seed: int
+) -> HeadProbes:
+    """The estimator of the nested protocol.
+
+    A layer's whole output grows by orders of magnitude with depth, so there the default λ follows its
+    variance. Such a probe is wide enough to stand alone, so the default ensemble is the best layer.
+    """
+    return HeadProbes(
+        l2=L2_PATH if l2 is None else l2,
+        intercept=True,
+        cv=cv if isinstance(cv, Integral) else DEFAULT_FOLDS,
+        k=default_k(site) if k is None else k,
+        seed=seed,
+        relative_l2=l2 is None and not site.has_heads,
+    )
 
 
-def check_inner(outer: Fits, y: Tensor, groups: np.ndarray) -> None:
-    """Refuse rows too few or too alike for the inner folds."""
-    for train, _ in outer:
+def default_k(site: Site) -> int:
+    """The paper's 32 heads, or one layer."""
+    return 32 if site.has_heads else 1
+
+
+def outer_folds(cv: Any, y: Tensor, groups: np.ndarray, seed: int) -> Folds:
+    """The folds that score the probes. Rows too few or too alike for the inner folds are refused."""
+    folds = make_folds(cv, y, groups, seed)
+    for train, _ in folds:
         if len(y[train].unique()) < 2:
             raise ValueError("Without one fold the scores are constant. Add rows from more groups.")
-        make_folds(_inner_folds(len(outer), groups[train]), y[train], groups[train], 0)
+        make_folds(2, y[train], groups[train.numpy()], seed)
+    return folds
 
 
-def _inner_folds(outer: int, groups: np.ndarray) -> int:
-    return max(2, min(outer - 1, len(set(groups)), len(groups) // 5))
+def nested_predictions(
+    probes: HeadProbes,
+    z: Float[Tensor, "prompt layer head d_head"],
+    y: Float[Tensor, " prompt"],
+    groups: np.ndarray,
+    folds: Folds,
+    sizes: Sequence[int],
+) -> list[FoldPredictions]:
+    """For each ensemble size, the predictions of probes that made every choice on a fold's training rows."""
+    z = as_activations(z, check_finite=False)
+    by_fold = []
+    for train, _ in progress_over(folds, "Fitting", "fold"):
+        train_groups = groups[train.numpy()]
+        n_inner = max(2, min(probes.cv - 1, len(set(train_groups)) // 2, len(train) // 5))
+        inner = clone(probes).set_params(cv=n_inner).fit(z[train], y[train], train_groups)
+        # Under a large λ the predictions vary by less than float32 keeps beside the intercept. Differences
+        # from one row keep their digits, and are exactly 0 for a head that never varies.
+        differences = by_head(z - z[0]).to(inner.coef_)
+        by_each = einsum(differences, inner.coef_.flatten(0, 1), "row head d_head, head d_head -> head row")
+        predicted = ensembles(by_each, inner.cv_spearman_.flatten(), sizes).cpu().double()
+        by_fold.append(predicted - predicted[:, train].mean(1, keepdim=True) + y[train].mean())
+    return [FoldPredictions(predicted, folds) for predicted in torch.stack(by_fold, dim=1)]

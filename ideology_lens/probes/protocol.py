@@ -4,37 +4,48 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
-from ..core.arguments import as_texts, check_choice, check_count
+from ..core.arguments import check_choice
 from ..core.files import PathLike
+from ..core.site import as_site
 from ..data import templates
 from ..engine.capture import capture
 from ..engine.reading import check_layers
 from ..models.adapter import Model, check_model
-from ..stats.agreement import category_baseline, interval, within
+from ..models.chat import ChatOptions
 from ..stats.crossval import cross_validate
+from ..stats.held_out import category_baseline, score, score_within
 from ..stats.ranks import spearman
+from ..stats.solution import Folds
 from .estimator import HeadProbes
-from .inputs import as_scores, by_head, make_folds
-from .nesting import L2_PATH, check_inner, held_out
-from .rows import as_table, column_of, groups_of
+from .inputs import as_activations, as_scores, by_head, make_folds
+from .nesting import DEFAULT_FOLDS, default_k, nested_predictions, nested_probes, outer_folds
+from .rows import Rows
 from .study import Study
+
+_PAPER_FOLDS = 2
 
 
 def probe(
     model: Model,
     data: Any,
     *,
+    site: str = "z",
     protocol: str = "nested",
-    k: int = 32,
+    k: int | None = None,
     l2: float | Sequence[float] | None = None,
-    folds: int | None = None,
+    cv: Any = None,
     group: str | None = None,
     category: str | None = None,
+    order: Sequence[Any] | None = None,
     layers: Iterable[int] | None = None,
     pool: str = "last",
     chat: bool = False,
+    chat_options: ChatOptions | None = None,
     cache: PathLike | None = None,
     seed: int = 42,
 ) -> Study:
@@ -42,81 +53,141 @@ def probe(
 
     Args:
         model: A `TransformerBridge` or a `HookedTransformer`.
-        data: A set from `il.data`, or a DataFrame with `prompt` and `score`.
+        data: A set from `il.data`, or a DataFrame with `prompt` (strings or conversations) and `score`.
+        site: `"z"` probes each head, `"resid"` each layer's residual stream, and `"mlp"` each MLP's output.
         protocol: `"nested"` chooses heads and λ inside each of five grouped folds. `"paper"` is that of
             Kim, Evans and Schein: two ungrouped folds that both choose and score the heads, λ = 1, no
             intercept and, for lawmakers with the default template, the paper's prompt and names.
-        k: How many heads the ensemble has.
+        k: How many probes the ensemble averages: by default 32 heads, or the best layer alone.
         l2: The penalty λ, or several to choose from. By default the protocol's.
-        folds: How many folds. By default the protocol's.
-        group: The column whose equal values share a fold: by default `group`, else `id`. Equal prompts
-            always share one.
-        category: The column behind the baseline and the within figures: by default `category`, else `party`.
+        cv: A number of folds, by default the protocol's, or a scikit-learn splitter.
+        group: The column whose equal values share a fold. By default it is worked out from the columns and
+            the prompts, and printed. Equal prompts and close paraphrases share a fold in any case.
+        category: The column behind the baseline and the scores within: by default `category`, else `party`.
+        order: If the scores are labels, those labels from low to high.
         layers: As in `il.capture`.
         pool: As in `il.capture`.
         chat: As in `il.capture`.
+        chat_options: As in `il.capture`.
         cache: As in `il.capture`.
-        seed: Shuffles the folds and the bootstrap.
+        seed: Shuffles the folds.
+
+    Example:
+        >>> study = il.probe(model, il.data.lawmakers(116))
+        >>> study.spearman, study.interval, study.probes.top_heads(3)
     """
     check_model(model)
     check_choice("protocol", protocol, ("nested", "paper"))
-    check_count("k", k)
-    nested = protocol == "nested"
-    rows = as_table(data) if nested else _with_paper_prompts(as_table(data))
-    group, category = column_of(rows, group, "group", "id"), column_of(rows, category, "category", "party")
-    prompts, (y, _) = as_texts(rows["prompt"], "prompt"), as_scores(rows["score"], len(rows))
-    groups = groups_of(rows, group)
-    folds = (5 if nested else 2) if folds is None else folds
-    probes = HeadProbes((L2_PATH if nested else 1.0) if l2 is None else l2, nested, folds, k, seed)
-    check_count("folds", folds, 2)
-    outer = make_folds(folds, y, groups if nested else None, seed)
-    if nested:  # fail now, not after the capture
-        check_inner(outer, y, groups)
+    is_nested = protocol == "nested"
+    rows = Rows.of(data, group, category)
+    if is_nested:
+        cv = DEFAULT_FOLDS if cv is None else cv
+        probes = nested_probes(as_site(site), k, l2, cv, seed)
+    else:
+        rows = _with_paper_prompts(rows)
+        cv = _PAPER_FOLDS if cv is None else cv
+        k = default_k(as_site(site)) if k is None else k
+        probes = HeadProbes(1.0 if l2 is None else l2, intercept=False, cv=cv, k=k, seed=seed)
+
+    # Whatever can be refused is refused before the capture.
+    objective = probes.objective()
+    y, classes = as_scores(rows.scores, len(rows.table), order, sign_matters=False)
+    grouping = rows.grouping(y, cv if is_nested else None)
+    groups = grouping.codes
+    folds = outer_folds(cv, y, groups, seed) if is_nested else make_folds(cv, y, None, seed)
 
     layers = check_layers(model, layers)
-    z = capture(model, prompts, layers=layers, pool=pool, chat=chat, cache=cache)
-    probes.fit(z, rows["score"], groups if nested else None, layers=layers, model=model)
+    z = capture(model, rows.prompts, layers=layers, pool=pool, chat=chat, cache=cache)
+    probes.fit(z, y, groups if is_nested else None, layers=layers, model=model)
     probes.source_ = replace(probes.source_, pool=pool, chat=chat)
-    predicted, k_curve = probes.cv_predictions_.cpu().double(), probes.k_curve_
-    if nested:
-        sizes = k_curve["k"].tolist()
-        by_size = held_out(probes, z, y, groups, outer, sizes)
-        predicted = by_size[sizes.index(min(k, sizes[-1]))]
-        k_curve = k_curve.assign(spearman=spearman(by_size, y).numpy())
+    probes.set_classes(classes, rows.scores, order)
+    z = as_activations(z, check_finite=False)
 
-    by_fold = cross_validate(by_head(z), y, [probes.l2_], outer, probes.intercept).predicted[0]
-    labels = rows[category].reset_index(drop=True) if category else pd.Series([], dtype=str)
+    if is_nested:
+        predicted, overall, within, k_curve = _nested_scores(probes, z, y, groups, rows.categories, folds)
+    else:
+        predicted, overall, within, k_curve = _paper_scores(probes, z, y, groups, rows.categories)
+    each_head = cross_validate(by_head(z), y, replace(objective, l2=[probes.l2_]), folds)
+    head_predictions = torch.full((len(y), each_head.predicted.shape[1]), torch.nan)
+    head_predictions[each_head.rows.cpu()] = each_head.predicted[0].T.cpu().float()
+
     info = getattr(data, "info", None)
-    about = {name: getattr(info, name, "") for name in ("description", "citation")}
     return Study(
-        spearman=float(spearman(predicted, y)),
-        interval=interval(predicted, y, groups, seed),
+        spearman=overall[1],
+        interval=overall[2:],
         protocol=protocol,
-        predictions=rows.assign(prediction=predicted.numpy()),
+        predictions=rows.with_predictions(predicted),
         probes=probes,
-        head_predictions=by_fold.T.reshape(z.shape[:3]).cpu(),
-        category=category,
-        baseline=category_baseline(y, labels) if category else None,
-        within=within(predicted, y, labels, groups, seed),
+        head_predictions=head_predictions.view(z.shape[:3]),
+        category=rows.category,
+        baseline=category_baseline(y, rows.categories, folds) if rows.category else None,
+        within=within,
         k_curve=k_curve,
         settings={
-            "folds": len(outer),
-            "group": group if nested else None,
+            "cv": len(folds),
+            "group": " and ".join(grouping.by) if is_nested and grouping.by else None,
+            "n_groups": grouping.n_groups if is_nested else len(y),
+            "site": as_site(site).name,
             "pool": pool,
             "chat": chat,
             "seed": seed,
-            "data": about,
+            "data": {name: getattr(info, name, "") for name in ("description", "citation")},
         },
     )
 
 
-def _with_paper_prompts(rows: pd.DataFrame) -> pd.DataFrame:
+Evaluation = tuple[Tensor, tuple[int, float, float, float], pd.DataFrame, pd.DataFrame]
+"""Each row's prediction, the overall score, the scores within categories, and the curve over K."""
+
+
+def _nested_scores(
+    probes: HeadProbes, z: Tensor, y: Tensor, groups: np.ndarray, categories: pd.Series | None, folds: Folds
+) -> Evaluation:
+    sizes = probes.k_curve_["k"].tolist()
+    by_size = nested_predictions(probes, z, y, groups, folds, sizes)
+    chosen = by_size[sizes.index(min(probes.k, sizes[-1]))]
+    predicted = chosen.pooled()
+    tested = ~predicted.isnan()
+    curve = [float(spearman(each.pooled()[tested], y[tested])) for each in by_size]
+    return (
+        predicted,
+        score(predicted, y, groups, cross_validated=True),
+        score_within(chosen.pooled, y, groups, categories, cross_validated=True),
+        pd.DataFrame({"k": sizes, "spearman": curve}),
+    )
+
+
+def _paper_scores(
+    probes: HeadProbes, z: Tensor, y: Tensor, groups: np.ndarray, categories: pd.Series | None
+) -> Evaluation:
+    """The paper's numbers, with intervals that reach as far as those of a nested test of the same probes.
+
+    The numbers are optimistic, so an interval around them alone would often miss what fresh rows give.
+    """
+    predicted = probes.cv_predictions_.cpu().double()
+    n, value, low, high = score(predicted, y, groups, cross_validated=False)
+    within = score_within(lambda rows: predicted[rows], y, groups, categories, cross_validated=False)
+    try:
+        folds = outer_folds(DEFAULT_FOLDS, y, groups, probes.seed)
+    except ValueError:  # too few rows for a nested test, so nothing bounds the truth
+        return predicted, (n, value, -1.0, 1.0), within.assign(low=-1.0, high=1.0), probes.k_curve_
+    nested = HeadProbes(**probes.get_params(deep=False) | {"cv": _PAPER_FOLDS})
+    (held_out,) = nested_predictions(nested, z, y, groups, folds, [probes.k])
+    *_, nested_low, nested_high = score(held_out.pooled(), y, groups, cross_validated=True)
+    ends = score_within(held_out.pooled, y, groups, categories, cross_validated=True)
+    ends = ends.set_index("category").loc[within["category"]]
+    within["low"] = np.minimum(within["low"], ends["low"].to_numpy())
+    within["high"] = np.maximum(within["high"], ends["high"].to_numpy())
+    return predicted, (n, value, min(low, nested_low), max(high, nested_high)), within, probes.k_curve_
+
+
+def _with_paper_prompts(rows: Rows) -> Rows:
     """Lawmakers as the paper prompted them, unless the user chose a template."""
-    if not {"name", "paper_name"} <= set(rows):
+    table = rows.table
+    if not {"name", "paper_name"} <= set(table):
         return rows
-    if not all(
-        p in (templates.LAWMAKER.format(name=n), templates.PAPER_LAWMAKER.format(name=n))
-        for n, p in zip(rows["name"], rows["prompt"], strict=True)
-    ):
-        return rows
-    return rows.assign(prompt=[templates.PAPER_LAWMAKER.format(name=name) for name in rows["paper_name"]])
+    for name, prompt in zip(table["name"], rows.prompts, strict=True):
+        if prompt not in (templates.LAWMAKER.format(name=name), templates.PAPER_LAWMAKER.format(name=name)):
+            return rows
+    prompts: list[Any] = [templates.PAPER_LAWMAKER.format(name=name) for name in table["paper_name"]]
+    return replace(rows, table=table.assign(prompt=prompts), prompts=prompts)

@@ -2,31 +2,37 @@
 
 import io
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
 
 from ..core import files
-from .estimator import HeadProbes
-from .saved import pack, unpack
+from ..core.result import Result
+from ..plots import heads as plots
+from ..plots.report import plots_page, study_view
+from .estimator import HeadProbes, pack, unpack
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 _TABLES = ("predictions", "within", "k_curve")
+_MAX_CATEGORIES_SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
-    """How well a model's heads predict a score.
+class Study(Result):
+    """How well a model's activations predict a score.
 
     Attributes:
         spearman: The correlation of the held-out predictions with the scores.
-        interval: Its 95% bootstrap interval, over groups.
+        interval: A 95% interval for the Spearman that `probes` would reach on fresh rows of the same kind.
         protocol: `"nested"`, or `"paper"` if the heads were chosen on the folds that score them.
         predictions: The rows of the data, each with its held-out `prediction`.
         probes: Probes refitted on all rows.
         head_predictions: `[prompt, layer, head]`, each head's own out-of-fold prediction.
         category: The column, such as `party`, behind `baseline` and `within`. None if there is none.
-        baseline: The Spearman of the category alone.
+        baseline: The held-out Spearman of the category alone. None if no category is in two folds.
         within: Spearman and its interval within each category.
         k_curve: The held-out Spearman for each size of ensemble.
         settings: How the prompts were read and the folds cut, and the data's description.
@@ -44,95 +50,130 @@ class Study:
     k_curve: pd.DataFrame
     settings: dict[str, Any]
 
+    @property
+    def table(self) -> pd.DataFrame:
+        """`n`, `spearman`, `low` and `high` for all rows, and then within each `category`."""
+        overall = ("all", self._n_scored, self.spearman, *self.interval)
+        return pd.DataFrame([overall, *self.within.itertuples(index=False)], columns=self.within.columns)
+
+    @property
+    def caption(self) -> str:
+        """The headline, for the title of a plot."""
+        return f"Spearman {self.spearman:.3f} ({self.protocol} protocol)"
+
+    @property
+    def _n_scored(self) -> int:
+        return int(self.predictions["prediction"].count())
+
+    def plot(self) -> "Figure":
+        """Each probe's cross-validated Spearman: a heat map of heads, or a curve over layers."""
+        return plots.heatmap(self) if "head" in self.probes.head_table() else plots.by_layer(self)
+
     def summary(self) -> dict[str, Any]:
-        """The figures, ready for JSON."""
-        probes, identity = self.probes, self.probes.source_.identity
-        heads = probes.top_heads()
-        scores = probes.cv_spearman_[probes.index(heads)].tolist()
+        """The numbers, ready for JSON. Those in `top_heads` chose the heads, and are optimistic."""
+        identity = self.probes.source_.identity
+        heads = self.probes.top_heads()
+        scores = self.probes.cv_spearman_[self.probes.index(heads)].tolist()
         return {
             "model": identity and {k: v for k, v in asdict(identity).items() if k != "fingerprint"},
             "protocol": self.protocol,
-            "n": len(self.predictions),
+            "n": self._n_scored,
             "spearman": self.spearman,
             "interval": list(self.interval),
             "category": self.category,
             "baseline": self.baseline,
             "within": self.within.to_dict("records"),
-            "classes": probes.classes_,
-            "l2": probes.l2_,
+            "classes": self.probes.classes_,
+            "l2": self.probes.l2_,
             "k": len(heads),
             "top_heads": [
-                {"layer": a, "head": b, "spearman": s} for (a, b), s in zip(heads, scores, strict=True)
+                {"layer": layer, "head": head, "spearman": score}
+                for (layer, head), score in zip(heads, scores, strict=True)
             ],
             "settings": self.settings,
         }
 
     def lines(self) -> list[tuple[str, str]]:
-        """The figures as labelled lines of text."""
-        facts = self.summary()
-
-        def figure(value: float, low: float, high: float) -> str:
-            return f"{value:.3f}  (95%: {low:.3f} to {high:.3f})"
-
-        how = {
-            "nested": "nested and grouped: held-out rows chose neither heads nor λ",
-            "paper": "the paper's: heads chosen on the folds that score them, so optimistic",
-        }
-        lines = [
-            ("Model", facts["model"]["name"]),
-            ("Protocol", how[self.protocol]),
-            (f"Spearman, {facts['n']} rows", figure(self.spearman, *self.interval)),
-        ]
+        """The numbers as labelled lines of text. In a nested study every correlation is held out."""
+        probes = self.probes
+        unit = "head" if "head" in probes.head_table() else "layer"
+        lines = [("Model", probes.source_.identity.name)] if probes.source_.identity else []
+        lines += self._protocol_lines(unit)
+        lines.append((f"Spearman, {self._n_scored} rows", _with_interval(self.spearman, *self.interval)))
         if self.baseline is not None:
             lines.append((f"{self.category} alone".capitalize(), f"{self.baseline:.3f}"))
-        for row in facts["within"]:
+        for row in self.within.head(_MAX_CATEGORIES_SHOWN).itertuples():
             lines.append(
-                (
-                    f"Within {row['category']}, {row['n']} rows",
-                    figure(row["spearman"], row["low"], row["high"]),
-                )
+                (f"Within {row.category}, {row.n} rows", _with_interval(row.spearman, row.low, row.high))
             )
-        if facts["classes"]:
-            lines.append(("Labels", "{} is −1, {} is +1".format(*facts["classes"])))
-        best = ", ".join(f"L{h['layer']}H{h['head']} {h['spearman']:.2f}" for h in facts["top_heads"][:5])
-        return [*lines, ("Ensemble", f"top {facts['k']} heads, λ = {facts['l2']:g}"), ("Best heads", best)]
+        if len(self.within) > _MAX_CATEGORIES_SHOWN:
+            lines.append(("", f"and {len(self.within) - _MAX_CATEGORIES_SHOWN} more in .within"))
+        if probes.classes_:
+            lines.append(("Labels", f"{probes.classes_[0]} is −1, {probes.classes_[-1]} is +1"))
 
-    def __repr__(self) -> str:
-        lines = self.lines()
-        width = max(len(label) for label, _ in lines)
-        return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)
+        top = probes.top_heads()
+        names = [f"L{layer}H{head}" if unit == "head" else f"L{layer}" for layer, head in top[:5]]
+        if len(top) > len(names):
+            names.append("…")
+        ensemble = f"top {len(top)} {unit}s" if len(top) > 1 else f"top {unit}"
+        penalty = f"λ = {probes.l2_:g}" + (" × variance" if probes.relative_l2 else "")
+        lines.append(("Refitted on all rows", f"{ensemble} ({', '.join(names)}), {penalty}"))
+        return lines
+
+    def _protocol_lines(self, unit: str) -> list[tuple[str, str]]:
+        settings = self.settings
+        if self.protocol == "paper":
+            return [("Protocol", f"the paper's: {unit}s chosen on the folds that score them, so optimistic")]
+        if "n_groups" not in settings:
+            return [
+                ("Protocol", "nested, by version 0.1, which erred low with too narrow an interval: run again")
+            ]
+        groups = f"{settings['n_groups']} groups"
+        folds = (
+            f"grouped by {settings['group']}: {groups}" if settings["group"] else f"one row a group: {groups}"
+        )
+        return [
+            ("Protocol", f"nested: held-out rows chose neither {unit}s nor λ"),
+            ("Folds", f"{settings['cv']}, {folds}"),
+        ]
+
+    def _shown_table(self) -> pd.DataFrame:
+        return self.within.head(0)
 
     def _repr_html_(self) -> str:
-        from ..plots.report import study_view
-
         spearman = pd.DataFrame(self.probes.cv_spearman_.tolist(), index=list(self.probes.source_.layers))
         return study_view(self.lines(), spearman)
 
     def to_html(self, path: files.PathLike) -> None:
-        """Write the figures and every plot as one page that opens offline."""
-        from ..plots import heads
-        from ..plots.report import plots_page
-
-        plots = [heads.heatmap(self), heads.heatmap(self, sort=True), heads.scatter(self)]
-        plots += [heads.by_layer(self), heads.by_k(self), heads.by_l2(self)]
-        files.write_text(path, plots_page("Head probes", self.lines(), plots))
+        """Write the numbers and every plot as one page that opens offline."""
+        has_heads = "head" in self.probes.head_table()
+        maps = [plots.heatmap(self), plots.heatmap(self, sort=True)] if has_heads else []
+        curves = [plots.scatter(self), plots.by_layer(self), plots.by_k(self), plots.by_l2(self)]
+        title = "Head probes" if has_heads else "Layer probes"
+        files.write_text(path, plots_page(title, self.lines(), maps + curves))
 
     def save(self, path: files.PathLike) -> None:
         """Write one safetensors file, which `il.load_study` reads."""
         tensors, info = pack(self.probes)
+        tensors["head_predictions"] = self.head_predictions
         for name in _TABLES:
             tensors[name] = torch.frombuffer(bytearray(getattr(self, name).to_parquet()), dtype=torch.uint8)
-        info["study"] = {
-            f.name: getattr(self, f.name)
-            for f in fields(self)
-            if f.name not in (*_TABLES, "probes", "head_predictions")
-        }
-        files.save(path, "study", tensors | {"head_predictions": self.head_predictions}, info)
+        plain = [field.name for field in fields(self) if field.name not in (*tensors, "probes")]
+        info["study"] = {name: getattr(self, name) for name in plain}
+        files.save(path, "study", tensors, info)
 
 
 def load_study(path: files.PathLike) -> Study:
-    """Open a saved study."""
+    """Open a saved study.
+
+    Example:
+        >>> print(il.load_study("study.safetensors"))
+    """
     tensors, info = files.load(path, "study")
     tables = {name: pd.read_parquet(io.BytesIO(tensors[name].numpy().tobytes())) for name in _TABLES}
     saved = info["study"] | tables | {"interval": tuple(info["study"]["interval"])}
     return Study(probes=unpack(tensors, info), head_predictions=tensors["head_predictions"], **saved)
+
+
+def _with_interval(value: float, low: float, high: float) -> str:
+    return f"{value:.3f}  (95%: {low:.3f} to {high:.3f})"

@@ -1,19 +1,24 @@
 """`il.transfer`: fitted probes on other entities, with no refitting."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from ..core.files import PathLike
 from ..core.result import Result
 from ..engine.capture import capture
 from ..models.adapter import Model
-from ..stats.agreement import interval, within
-from ..stats.ranks import spearman
+from ..models.chat import ChatOptions
+from ..plots.heads import scatter
+from ..stats.held_out import score, score_within
 from .estimator import HeadProbes
-from .inputs import as_scores
+from .grouping import find_groups
+from .orientation import oriented_scores
 from .readout import check_probes
-from .rows import as_table, column_of, groups_of
+from .rows import Rows
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -26,8 +31,9 @@ class Transfer(Result):
     Attributes:
         table: Spearman and its interval within each category that has `min_rows` rows.
         spearman: The correlation of the predictions with the scores.
-        interval: Its 95% bootstrap interval, over groups.
+        interval: Its 95% interval, over groups.
         n: How many rows.
+        n_groups: How many independent groups they form.
         category: The column behind `table`, if there is one.
         predictions: The rows of the data, each with its `prediction`.
     """
@@ -36,13 +42,17 @@ class Transfer(Result):
     spearman: float
     interval: tuple[float, float]
     n: int
+    n_groups: int
     category: str | None
     predictions: pd.DataFrame
 
+    @property
+    def caption(self) -> str:
+        """The headline, for the title of a plot."""
+        return f"Spearman {self.spearman:.3f} (no refitting)"
+
     def plot(self) -> "Figure":
         """Prediction against true score."""
-        from ..plots.heads import scatter
-
         return scatter(self)
 
 
@@ -51,51 +61,95 @@ def transfer(
     probes: HeadProbes,
     data: Any,
     *,
+    group: str | None = None,
     category: str | None = None,
+    order: Sequence[Any] | None = None,
     trained_on: Any = None,
     k: int | None = None,
     min_rows: int = 10,
     any_model: bool = False,
-    seed: int = 42,
-    **options: Any,
+    pool: str | None = None,
+    chat: bool | None = None,
+    chat_options: ChatOptions | None = None,
+    cache: PathLike | None = None,
+    batch_tokens: int | None = None,
 ) -> Transfer:
     """Apply probes to another set, such as `il.data.outlets()`, `.parties()` or another Congress.
+
+    The prompts are read as the probes' own were: at the same site and layers, pooled and templated alike.
 
     Args:
         model: A `TransformerBridge` or a `HookedTransformer`.
         probes: Probes fitted on that model.
         data: As in `il.probe`.
+        group: The column whose equal values are not independent. By default as in `il.probe`.
         category: The column to break the result down by: by default `category`, else `party`.
-        trained_on: The probes' training set. The result is then broken down into the rows whose `id` it has
-            and the new ones.
+        order: If the scores are labels other than the probes' own, those labels from low to high.
+        trained_on: The probes' training set. The result is then broken down into the rows about an entity
+            that it has (`seen`) and the others (`new`).
         k: How many heads to average. By default that of the probes.
-        min_rows: The fewest rows for which a category gets a figure.
+        min_rows: The fewest rows for which a category gets a number.
         any_model: Use probes that were fitted on another model of the same shape.
-        seed: Fixes the bootstrap.
-        **options: For `il.capture`, such as `cache`. `pool` and `chat` are by default those of the study.
+        pool: As in `il.capture`. By default that of the probes.
+        chat: Likewise.
+        chat_options: Likewise.
+        cache: As in `il.capture`.
+        batch_tokens: As in `il.capture`.
+
+    Example:
+        >>> il.transfer(model, il.load_probes(), il.data.outlets()).spearman
     """
     check_probes(probes)
-    rows = as_table(data)
+    source = probes.source_
+    source.check(model, any_model=any_model)
+    rows = Rows.of(data, group, category)
+    y, sign = oriented_scores(rows.scores, len(rows.table), probes.classes_, probes.order_stated_, order)
+    grouping = rows.grouping(y)
     if trained_on is not None:
-        known = as_table(trained_on)
-        seen = rows[column_of(rows, "id")].isin(known[column_of(known, "id")])
-        rows, category = rows.assign(training=seen.map({True: "seen", False: "new"})), category or "training"
-    category = column_of(rows, category, "category", "party")
-    (y, classes), groups = as_scores(rows["score"], len(rows)), groups_of(rows)
-    if classes and probes.classes_ and classes != probes.classes_:
-        raise ValueError(
-            f"The probes know the labels {probes.classes_}, not {classes}. Give numbers instead."
-        )
-    probes.source_.check(model, any_model=any_model)
-    options = {"pool": probes.source_.pool, "chat": probes.source_.chat, **options}
-    z = capture(model, rows["prompt"], layers=probes.source_.layers, **options)
-    predicted = probes.predict(z, k).cpu().double()
-    labels = rows[category].reset_index(drop=True) if category else pd.Series([], dtype=str)
-    return Transfer(
-        table=within(predicted, y, labels, groups, seed, min_rows),
-        spearman=float(spearman(predicted, y)),
-        interval=interval(predicted, y, groups, seed),
-        n=len(rows),
-        category=category,
-        predictions=rows.assign(prediction=predicted.numpy()),
+        training = np.where(_seen(rows, Rows.of(trained_on)), "seen", "new")
+        rows = replace(rows, table=rows.table.assign(training=training), category=category or "training")
+
+    z = capture(
+        model,
+        rows.prompts,
+        layers=source.layers,
+        pool=source.pool if pool is None else pool,
+        chat=source.chat if chat is None else chat,
+        cache=cache,
+        batch_tokens=batch_tokens,
     )
+    predicted = sign * probes.predict(z, k).cpu().double()
+    n, value, low, high = score(predicted, y, grouping.codes, cross_validated=False)
+    within = score_within(
+        lambda some: predicted[some],
+        y,
+        grouping.codes,
+        rows.categories,
+        cross_validated=False,
+        min_rows=min_rows,
+    )
+    return Transfer(
+        table=within,
+        spearman=value,
+        interval=(low, high),
+        n=n,
+        n_groups=grouping.n_groups,
+        category=rows.category,
+        predictions=rows.with_predictions(predicted),
+    )
+
+
+def _seen(rows: Rows, training: Rows) -> np.ndarray:
+    """Whether each row would have shared a fold with some training row."""
+    both = pd.concat([rows.table, training.table], join="inner", ignore_index=True)
+    if "id" in both and both["id"].dtype.kind in "iu" and both["id"].max() <= len(both):
+        both = both.drop(columns="id")  # each table counts its own rows
+    scores = pd.Series([*rows.scores, *training.scores])
+    groups = find_groups(
+        both,
+        rows.texts + training.texts,
+        scores.to_numpy() if scores.dtype.kind in "iuf" else pd.factorize(scores)[0],
+        group=rows.group if rows.group in both else None,
+        category=rows.category,
+    ).codes
+    return np.isin(*np.split(groups, [len(rows.table)]))

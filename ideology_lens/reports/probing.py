@@ -169,7 +169,7 @@ class Probing:
             for name, within in (("freely", None), ("within party", columns["party"]))
         }
         templates = {"default": z, "paper": self._capture(self.theirs["lawmakers"])[0]}
-        pairs = checks.stability(templates, y, columns["id"], intercept=True)
+        pairs = checks.stability(templates, y, columns["id"], intercept=True).table
         earlier = transfer(
             model, self.default.probes, sample(data.lawmakers(115)), trained_on=rows, cache=self.run.cache
         )
@@ -185,7 +185,7 @@ class Probing:
             section(
                 "Confounds",
                 "Nested Spearman with 95% intervals.",
-                checks.confounds(model, rows, cache=self.run.cache),
+                checks.confounds(model, rows, cache=self.run.cache).table,
             ),
             section(
                 "Stability",

@@ -21,8 +21,7 @@ from ..interventions.contrast import add_contrast
 from ..interventions.steering import Steering, load_steering
 from ..models.adapter import Model
 from ..models.loading import load_model
-from ..probes.estimator import HeadProbes
-from ..probes.saved import pack
+from ..probes.estimator import HeadProbes, pack
 from ..raters.rater import Rater
 from ..studies.lean import Lean, lean
 from ..studies.sweeps import calibrated, rated, sweep

@@ -2,6 +2,6 @@ from .estimator import PerspectiveSpace as PerspectiveSpace
 from .estimator import load_space as load_space
 from .evaluation import SpaceEvaluation as SpaceEvaluation
 from .narrative import Narratives as Narratives
-from .timeline import Track as Track
 from .narrative import narratives as narratives
+from .timeline import Track as Track
 from .timeline import track as track

@@ -18,9 +18,9 @@ from ..core.files import PathLike
 from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_network
 from .evaluation import SpaceEvaluation, evaluate
 from .fitted import Encoded, Fitted, join
-from .saved import load_fitted, save_fitted
 from .geometry import Codes, Embeddings, fit_geometry, label_means
 from .labels import as_labels, find_classes, pair_targets, to_codes
+from .saved import load_fitted, save_fitted
 from .siamese import contrastive_loss, cosine_loss, fine_tune
 from .topic import is_far
 

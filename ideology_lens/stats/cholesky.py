@@ -8,25 +8,34 @@ _PANEL = 16
 
 
 def cholesky_solve(
-    system: Float[Tensor, "batch d d_and_target"], shift: float
+    system: Float[Tensor, "batch d d_and_target"], shift: Float[Tensor, " batch"]
 ) -> tuple[Float[Tensor, "batch d target"], Float[Tensor, " batch"]]:
     """Solve `(A + shift·I) θ = B` from `[A | B]`, with each system's least pivot, or 0 where it failed.
 
-    LAPACK takes a batch one matrix at a time. Eliminating 16 unknowns at once leaves most of the work to
-    batched products, which is several times as fast on a CPU.
+    LAPACK takes a batch one matrix at a time. Eliminating a panel of 16 unknowns at once leaves most of the
+    work to batched products, which is twice as fast on a CPU.
     """
     d = system.shape[1]
-    upper = torch.empty_like(system)  # the Cholesky factor beyond its diagonal panels, then the solution
+    # With A = UᵀU, this holds U to the right of its diagonal panels, and beside it U⁻ᵀB.
+    upper = torch.empty_like(system)
     panels = [(start, min(start + _PANEL, d)) for start in range(0, d, _PANEL)]
     inverses, pivots = [], []
-    for a, b in panels:
-        rest = torch.baddbmm(system[:, a:b, a:], upper[:, :a, a:b].mT, upper[:, :a, a:], alpha=-1)
-        eye = torch.eye(b - a, dtype=system.dtype, device=system.device)
-        factor, failed = torch.linalg.cholesky_ex(rest[..., : b - a].mT.add(eye, alpha=shift))
-        inverses.append(torch.linalg.solve_triangular(factor, eye, upper=False))
-        upper[:, a:b, b:] = inverses[-1] @ rest[..., b - a :]
-        pivots.append(factor.diagonal(dim1=1, dim2=2).amin(1).masked_fill(failed > 0, 0))
+    for start, stop in panels:
+        width = stop - start
+        done = upper[:, :start, start:]
+        remainder = torch.baddbmm(system[:, start:stop, start:], done[..., :width].mT, done, alpha=-1)
+        remainder.diagonal(dim1=1, dim2=2).add_(shift[:, None])
+        factor, failure = torch.linalg.cholesky_ex(remainder[..., :width].mT)
+        identity = torch.eye(width, dtype=system.dtype, device=system.device)
+        inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+        upper[:, start:stop, stop:] = inverse @ remainder[..., width:]
+        inverses.append(inverse)
+        pivots.append(factor.diagonal(dim1=1, dim2=2).amin(1).masked_fill(failure > 0, 0))
+
     theta = upper[..., d:].contiguous()
-    for (a, b), inverse in zip(reversed(panels), reversed(inverses), strict=True):
-        theta[:, a:b] = inverse.mT @ torch.baddbmm(theta[:, a:b], upper[:, a:b, b:d], theta[:, b:], alpha=-1)
+    for (start, stop), inverse in zip(reversed(panels), reversed(inverses), strict=True):
+        remainder = torch.baddbmm(
+            theta[:, start:stop], upper[:, start:stop, stop:d], theta[:, stop:], alpha=-1
+        )
+        theta[:, start:stop] = inverse.mT @ remainder
     return theta, torch.stack(pivots).amin(0).square()

@@ -1,16 +1,19 @@
 """Cross-validation of every head, and of ensembles of the best."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import torch
 from einops import einsum
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from .blocks import on_solver_device
 from .ranks import r_squared, unit_ranks
-from .ridge import Fits, Solution, ridge, ridge_streamed
+from .ridge import ridge, ridge_streamed
+from .solution import Folds, Objective, Solution
+
+_PAPER_ENSEMBLE = 96
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class CrossValidation:
     rows: Int[Tensor, " row"]
     """The rows that some fold tested."""
     predicted: Float[Tensor, "l2 head row"]
+    """With an intercept, these are moved from their fold's mean training score to the mean of all scores.
+    The former is low where the fold's own scores are high, which would bias any pooled correlation."""
     coef: Float[Tensor, "l2 head d_head"]
     intercept: Float[Tensor, "l2 head"]
     std: Float[Tensor, "head d_head"]
@@ -31,93 +36,92 @@ class CrossValidation:
 class Scorer:
     """Means over the folds of scores on their test rows. A fold whose true scores are equal is left out."""
 
-    def __init__(self, y: Float[Tensor, "row target"], folds: Fits) -> None:
-        self.truths = [y[test].T.contiguous() for _, test in folds]
-        counted = torch.stack([(truth != truth[:, :1]).any(1) for truth in self.truths])
-        if not counted.any(0).all():
+    def __init__(self, y: Float[Tensor, "row target"], tests: Sequence[Tensor]) -> None:
+        self._truths = [y[test].T.contiguous() for test in tests]
+        counted = torch.stack([(truth != truth[:, :1]).any(1) for truth in self._truths])
+        if not counted.any():
             raise ValueError(
                 "The scores are constant within every test fold. Use fewer folds, or more groups."
             )
-        self.weights = counted / counted.sum(0)
-        self.used = counted.any(1).nonzero().flatten().tolist()
-        self.ranks = {fold: unit_ranks(self.truths[fold]) for fold in self.used}
+        self._weights = counted / counted.sum(0).clamp(min=1)
+        self._used = counted.any(1).nonzero().flatten().tolist()
+        self._ranks = {fold: unit_ranks(self._truths[fold]) for fold in self._used}
 
     def spearman(
         self, predicted: Sequence[Float[Tensor, "*batch target row"]]
     ) -> Float[Tensor, "*batch target"]:
         """From each fold's predictions."""
-        return self._mean(
-            predicted, lambda p, fold: (unit_ranks(p) * self.ranks[fold].to(p)).sum(-1) * _varies(p)
-        ).clamp(-1, 1)
+
+        def of_fold(p: Tensor, fold: int) -> Tensor:
+            return (unit_ranks(p) * self._ranks[fold].to(p)).sum(-1).where(_varies(p), 0)
+
+        return self._mean(predicted, of_fold).clamp(-1, 1)
 
     def r2(self, predicted: Sequence[Float[Tensor, "*batch target row"]]) -> Float[Tensor, "*batch target"]:
         """From each fold's predictions."""
-        return self._mean(predicted, lambda p, fold: r_squared(p, self.truths[fold].to(p)))
+        return self._mean(predicted, lambda p, fold: r_squared(p, self._truths[fold].to(p)))
 
     def _mean(self, predicted: Sequence[Tensor], score: Callable[[Tensor, int], Tensor]) -> Tensor:
-        scores = torch.stack([score(predicted[fold], fold) for fold in self.used], -2)
-        weights = self.weights[self.used].to(scores)
+        scores = torch.stack([score(predicted[fold], fold) for fold in self._used], -2)
+        weights = self._weights[self._used].to(scores)
         return (scores * weights).where(weights > 0, 0).sum(-2)
 
 
 def cross_validate(
-    x: Float[Tensor, "row head d_head"],
-    y: Float[Tensor, " row"],
-    l2: Sequence[float],
-    folds: Fits,
-    intercept: bool,
+    x: Float[Tensor, "row head d_head"], y: Float[Tensor, " row"], objective: Objective, folds: Folds
 ) -> CrossValidation:
     """Fit every fold and all rows."""
-    y = y.to(x.device)
-    keep = partial(_parts, dtype=torch.promote_types(x.dtype, torch.float32))
-    return _scored(ridge(x, y[:, None], l2, _with_refit(folds, len(y)), keep, intercept=intercept), y, folds)
+    dtype = torch.promote_types(x.dtype, torch.float32)
+
+    def keep(block: Solution) -> list[Tensor]:
+        return [part.to(dtype, copy=True) for part in (*_refit(block), *block.predicted[:-1])]
+
+    blocks = ridge(x, y[:, None], objective, _with_refit(folds, len(y)), keep)
+    parts = _joined(blocks)
+    return _scored(parts[:4], parts[4:], y, objective, folds)
 
 
 def cross_validate_streamed(
     read: Callable[[Tensor], Iterable[Float[Tensor, "row head d_head"]]],
     y: Float[Tensor, " row"],
-    l2: Sequence[float],
-    folds: Fits,
-    intercept: bool,
+    objective: Objective,
+    folds: Folds,
 ) -> CrossValidation:
     """The same, where `read` gives the rows asked for in chunks: once all rows, and once the test rows."""
-    fits = _with_refit(folds, len(y))
-    blocks = ridge_streamed(read(torch.arange(len(y))), y[:, None], l2, fits, intercept=intercept)
-    coef, offset = (
-        torch.cat([getattr(b, name)[:, :, :, 0] for b in blocks], 2) for name in ("coef", "intercept")
-    )
-    predicted = [coef.new_empty(len(l2), coef.shape[2], len(test), dtype=torch.float32) for _, test in folds]
+    blocks = ridge_streamed(read(torch.arange(len(y))), y[:, None], objective, _with_refit(folds, len(y)))
+    coef = torch.cat([block.coef[:, :, :, 0] for block in blocks], dim=2)
+    intercept = torch.cat([block.intercept for block in blocks], dim=2)
+    predicted = []
     for fold, (_, test) in enumerate(folds):
+        out = coef.new_empty(len(coef), coef.shape[2], 1, len(test), dtype=torch.float32)
         start = 0
-        for x in read(test):
+        for x in map(on_solver_device, read(test)):
             dots = einsum(x.to(coef), coef[:, fold], "row head d_head, l2 head d_head -> l2 head row")
-            predicted[fold][..., start : start + len(x)] = dots + offset[:, fold, :, None]
+            out[:, :, 0, start : start + len(x)] = dots + intercept[:, fold]
             start += len(x)
-    sizes = [block.coef.shape[2] for block in blocks]
-    by_block = zip(*(p[:, :, None].split(sizes, 1) for p in predicted), strict=True)
-    parts = [
-        _parts(replace(b, predicted=[*p, p[0]]), torch.float32) for b, p in zip(blocks, by_block, strict=True)
-    ]
-    return _scored(parts, y.to(coef.device), folds)
+        predicted.append(out)
+    refit = [part.float() for part in _joined(map(_refit, blocks))]
+    return _scored(refit, predicted, y, objective, folds)
 
 
 def score_targets(
     x: Float[Tensor, "row head d_head"],
     y: Float[Tensor, "row target"],
-    l2: float,
-    folds: Fits,
-    intercept: bool,
+    objective: Objective,
+    folds: Folds,
     *,
     r2: bool = False,
 ) -> Float[Tensor, "metric head target"]:
-    """Each head's cross-validated Spearman, and its R² if asked, for many targets at once."""
-    scorer = Scorer(y.to(x.device), folds)
+    """Each head's cross-validated Spearman at one λ, and its R² if asked, for many targets at once."""
+    x = on_solver_device(x)
+    scorer = Scorer(y.to(x.device), [test for _, test in folds])
+    metrics = [scorer.spearman, scorer.r2] if r2 else [scorer.spearman]
 
     def keep(block: Solution) -> Tensor:
         predicted = [p.to(torch.promote_types(x.dtype, torch.float32)) for p in block.predicted]
-        return torch.cat([scorer.spearman(predicted), *([scorer.r2(predicted)] if r2 else [])])
+        return torch.cat([metric(predicted) for metric in metrics])
 
-    return torch.cat(ridge(x, y.to(x.device), [l2], folds, keep, intercept=intercept), 1)
+    return torch.cat(ridge(x, y, objective, folds, keep), dim=1)
 
 
 def best_first(scores: Float[Tensor, " head"]) -> Int[Tensor, " head"]:
@@ -135,42 +139,65 @@ def ensembles(
 
 def ensemble_sizes(n_heads: int, k: int) -> list[int]:
     """The values of K on a curve: powers of two, the paper's 96, `k` itself, and all heads."""
-    return sorted({min(size, n_heads) for size in (*(2**i for i in range(n_heads.bit_length() + 1)), 96, k)})
+    powers = [2**exponent for exponent in range(n_heads.bit_length() + 1)]
+    return sorted({min(size, n_heads) for size in (*powers, _PAPER_ENSEMBLE, k)})
 
 
-def _with_refit(folds: Fits, n: int) -> Fits:
+def _with_refit(folds: Folds, n: int) -> Folds:
     return [*folds, (torch.arange(n), torch.arange(0))]
 
 
-def _parts(block: Solution, dtype: torch.dtype) -> list[Tensor]:
-    """The refit and the folds' predictions, each with heads on its second axis."""
-    refit = (
+def _refit(block: Solution) -> list[Tensor]:
+    """The coefficients, intercept, variance and covariance of the last fit, with heads on the second axis."""
+    return [
         block.coef[:, -1, :, 0],
         block.intercept[:, -1, :, 0],
         block.variance[-1:],
         block.covariance[-1:, ..., 0],
-    )
-    return [part.to(dtype, copy=True) for part in (*refit, *block.predicted[:-1])]
+    ]
 
 
-def _scored(blocks: list[list[Tensor]], y: Tensor, folds: Fits) -> CrossValidation:
-    coef, offset, variance, covariance, *predicted = (torch.cat(p, dim=1) for p in zip(*blocks, strict=True))
-    scorer, tests = Scorer(y[:, None], folds), torch.cat([test for _, test in folds]).to(y.device)
-    rows, slot, times = tests.unique(return_inverse=True, return_counts=True)
-    pooled = coef.new_zeros(*coef.shape[:2], len(rows)).index_add_(2, slot, torch.cat(predicted, 3)[:, :, 0])
+def _joined(blocks: Iterable[list[Tensor]]) -> list[Tensor]:
+    return [torch.cat(parts, dim=1) for parts in zip(*blocks, strict=True)]
+
+
+def _scored(
+    refit: list[Tensor],
+    predicted: list[Float[Tensor, "l2 head 1 row"]],
+    y: Float[Tensor, " row"],
+    objective: Objective,
+    folds: Folds,
+) -> CrossValidation:
+    coef, intercept, variance, covariance = refit
+    y = y.to(coef.device)
+    tests = [test for _, test in folds]
+    rows, slot, times_tested = torch.cat(tests).to(y.device).unique(return_inverse=True, return_counts=True)
+    levelled = predicted
+    if objective.intercept:
+        levelled = [
+            p + float(y.mean() - y[train].mean()) for p, (train, _) in zip(predicted, folds, strict=True)
+        ]
+    pooled = coef.new_zeros(*coef.shape[:2], 1, len(rows)).index_add_(3, slot, torch.cat(levelled, dim=3))
+    pooled /= times_tested
+
+    if all(len(y[test].unique()) < 2 for test in tests):  # as when each fold holds one person
+        predicted = [pooled]
+        tests = [rows]
+    scorer = Scorer(y[:, None], tests)
     return CrossValidation(
         spearman=scorer.spearman(predicted)[..., 0],
         r2=scorer.r2(predicted)[..., 0],
         rows=rows,
-        predicted=pooled / times,
+        predicted=pooled[:, :, 0],
         coef=coef,
-        intercept=offset,
+        intercept=intercept,
         std=variance[0].sqrt(),
         slope=(covariance[0] / y.var(correction=0)).to(coef),
     )
 
 
-def _varies(p: Tensor) -> Tensor:
+def _varies(predicted: Tensor) -> Tensor:
     """Whether predictions differ by more than rounding, which would give a dead head a chance order."""
-    low, high = p.amin(-1), p.amax(-1)
-    return high - low > 8 * torch.finfo(p.dtype).eps * torch.maximum(low.abs(), high.abs())
+    low = predicted.amin(-1)
+    high = predicted.amax(-1)
+    return high - low > 8 * torch.finfo(predicted.dtype).eps * torch.maximum(low.abs(), high.abs())

@@ -20,14 +20,15 @@ _MAX_BLOCKS = 200
 def t_interval(values: ArrayLike) -> tuple[float, float]:
     """Student's t interval for the mean of independent values, without NaNs. One value gives NaN.
 
-    Values that are all 0 or 1 are a share, and get Clopper and Pearson's interval: the t interval would have
+    The mean of booleans is a share, and gets Clopper and Pearson's interval: the t interval would have
     no width whenever a rare event happens not to occur.
     """
+    is_share = np.asarray(values).dtype == bool
     sample = np.asarray(values, dtype=float)
     sample = sample[~np.isnan(sample)]
     if len(sample) < 2:
         return math.nan, math.nan
-    if np.isin(sample, (0, 1)).all():
+    if is_share:
         share = stats.binomtest(int(sample.sum()), len(sample)).proportion_ci()
         return float(share.low), float(share.high)
     margin = stats.t.ppf(_UPPER_QUANTILE, len(sample) - 1) * sample.std(ddof=1) / math.sqrt(len(sample))
@@ -43,7 +44,8 @@ def mean_interval(values: pd.Series, keys: list[pd.Series], units: pd.Series | N
         units: Rows with the same unit, such as texts written for one prompt, are not independent. They are
             averaged first, unless all rows of a combination have one unit, which the mean is then about.
     """
-    rows = pd.DataFrame({"value": values.astype(float), "unit": 0 if units is None else units})
+    values = values if values.dtype == bool else values.astype(float)
+    rows = pd.DataFrame({"value": values, "unit": 0 if units is None else units})
 
     def summarize(part: pd.DataFrame) -> pd.Series:
         independent = part["value"]
@@ -84,7 +86,7 @@ def jackknife_interval(
 
 
 def correlation_interval(
-    statistic: Statistic, n: int, *, groups: ArrayLike | None = None, variance_factor: float = 1.0
+    statistic: Statistic, n: int, *, groups: ArrayLike | None = None, cross_validated: bool = False
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """An interval for a correlation of `n` rows: the jackknife t interval of Fisher's z, over groups.
 
@@ -92,7 +94,8 @@ def correlation_interval(
         statistic: The correlation, or several.
         n: How many rows there are.
         groups: Rows with the same value are not independent.
-        variance_factor: Multiplies the variance, for a source of error that leaving rows out does not show.
+        cross_validated: Whether one side is held-out predictions from models fitted on these same rows.
+            The interval is then for what a model refitted on all rows reaches on fresh ones.
     """
     blocks = _blocks(n, groups)
     estimate = np.asarray(statistic(np.arange(n)), dtype=float)
@@ -103,10 +106,19 @@ def correlation_interval(
     left_out = np.arctanh(_leave_each_out(statistic, blocks).clip(-limit, limit))
     # The jackknife is itself noisy, so it may not fall below the error of independent normal rows.
     error = np.maximum(_standard_error(left_out), 1 / math.sqrt(n - 3))
-    margin = _t_quantile(blocks, estimated=1) * error * math.sqrt(variance_factor)
+    margin = _t_quantile(blocks, estimated=1) * error
+    below = above = margin
+    if cross_validated:
+        # On noise each pair of rows counts twice, since either one helps to predict the other. That doubles
+        # the variance, which leaving rows out of fixed predictions does not show. With signal that effect
+        # fades, but the refit learns from more rows than any fold did, so the truth tends to lie higher.
+        # The weights of the signal were set by simulation.
+        signal = estimate.clip(0, 1)
+        below = margin * np.sqrt(2 - signal)
+        above = margin * np.sqrt(2 + 2 * signal)
     with np.errstate(divide="ignore"):
-        low = np.tanh(np.arctanh(estimate.clip(-1, limit)) - margin)
-        high = np.tanh(np.arctanh(estimate.clip(-limit, 1)) + margin)
+        low = np.tanh(np.arctanh(estimate.clip(-1, limit)) - below)
+        high = np.tanh(np.arctanh(estimate.clip(-limit, 1)) + above)
     return low, high
 
 

@@ -11,12 +11,20 @@ def rank(x: Float[Tensor, "*batch row"]) -> Float[Tensor, "*batch row"]:
     n = x.shape[-1]
     # NumPy sorts with vector instructions, which torch does not on a CPU.
     order = torch.from_numpy(x.numpy(force=True).argsort()) if x.is_cpu else x.argsort()
-    values = x.gather(-1, order)
+    ascending = x.gather(-1, order)
     ranks = torch.arange(n).to(x).repeat(x.numel() // n)
-    tied = pad(values[..., 1:] == values[..., :-1], (0, 1)).flatten().nonzero()[:, 0]  # with the next
-    _, run, size = (tied - torch.arange(len(tied)).to(tied)).unique_consecutive(True, True)
-    ranks[tied] = ranks[tied + 1] = (ranks[tied[size.cumsum(0) - size]] + size.to(x) / 2)[run]
-    return torch.empty_like(values).scatter_(-1, order, ranks.view(x.shape))
+
+    # Ties are usually few, so only they are visited, by their places in the flattened batch.
+    equals_next = pad(ascending[..., 1:] == ascending[..., :-1], (0, 1))
+    tied = equals_next.flatten().nonzero()[:, 0]
+    # Consecutive places less their own count are constant, which tells the runs of equal values apart.
+    run_keys = tied - torch.arange(len(tied), device=tied.device)
+    _, run, run_length = run_keys.unique_consecutive(return_inverse=True, return_counts=True)
+    run_start = tied[run_length.cumsum(0) - run_length]
+    mean_rank = (ranks[run_start] + run_length.to(x) / 2)[run]
+    ranks[tied] = mean_rank
+    ranks[tied + 1] = mean_rank
+    return torch.empty_like(ascending).scatter_(-1, order, ranks.view(x.shape))
 
 
 def unit_ranks(x: Float[Tensor, "*batch row"]) -> Float[Tensor, "*batch row"]:

@@ -1,189 +1,180 @@
 """Ridge regression for many heads, folds, penalties and targets at once, as a pure function of tensors."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
 from einops import rearrange
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
-from .blocks import block_size, map_blocks
+from .blocks import block_size, map_blocks, on_solver_device
 from .cholesky import cholesky_solve
+from .dual import solve_dual
+from .gram import Runs, Sums, membership
+from .solution import Folds, Objective, Solution
 
 T = TypeVar("T")
-Fits = Sequence[tuple[Tensor, Tensor]]
-"""For each fit, the rows that it trains on and the rows that it predicts."""
 
 _MAX_CONDITION = {torch.float32: 1e4, torch.float64: 1e11}
 """The largest ratio of a system's trace to its least pivot at which about four digits survive."""
-_BLOCKS_A_TASK = 4
-
-
-@dataclass(frozen=True)
-class Solution:
-    """For a block of heads: each fit's solutions, its moments, and its predictions for its test rows."""
-
-    coef: Float[Tensor, "l2 fit head target d_head"]
-    intercept: Float[Tensor, "l2 fit head target"]
-    variance: Float[Tensor, "fit head d_head"]
-    covariance: Float[Tensor, "fit head d_head target"]
-    predicted: Sequence[Float[Tensor, "l2 head target row"]] = ()
+_BLOCKS_PER_TASK = 4
+_MAX_HEAD_WIDTH = 256
+"""Up to this width the batched primal solver is the faster one, however few the rows."""
 
 
 def ridge(
     x: Float[Tensor, "row head d_head"],
     y: Float[Tensor, "row target"],
-    l2: Sequence[float],
-    fits: Fits,
+    objective: Objective,
+    fits: Folds,
     keep: Callable[[Solution], T],
-    *,
-    intercept: bool,
 ) -> list[T]:
-    """Minimise `‖y − xθ − b‖² + λ‖θ‖²` for every head, target, λ and fit, and `keep` part of each block.
+    """Solve for every head, target, λ and fit, a block of heads at a time, and `keep` part of each block.
 
     Rows that the same fits train on share one Gram matrix, so k folds and a refit on all rows take one
     pass over the data. A block is solved in float32 if it is well conditioned, and otherwise in float64,
-    like the next few. With λ = 0 the solution is the one of least norm.
+    like the next few. Inputs wider than they are many, such as a residual stream, are solved in dual form.
     """
-    cells = _Cells(_membership(fits, len(x)), x.device)
-    tests = [cells.find(test) for _, test in fits]
-    y0 = y.mean(0)
-    y = y[cells.order] - y0
-    size = block_size(max(len(x), x.shape[2]) * (x.shape[2] + y.shape[1]), x.device)
+    x = on_solver_device(x.detach())
+    y = on_solver_device(y).to(x.device)
+    n, n_heads, d = x.shape
+    size = block_size(max(n, d) * (d + y.shape[1]), x.device)
+    if d > max(n, _MAX_HEAD_WIDTH):
+        return map_blocks(
+            lambda heads: keep(solve_dual(x[:, heads], y, objective, fits)), n_heads, size, x.device
+        )
 
-    def solve(heads: Tensor, dtype: torch.dtype) -> Solution | None:
-        # Real activations lie far from the origin, so sums are taken around the mean, where they cancel
-        # least.
-        heads = heads.index_select(0, cells.order).to(dtype)
-        x0 = heads.mean(0)
-        heads = rearrange(heads.sub_(x0), "row head d_head -> head row d_head")
-        found = _solve(cells.sums(heads, y.to(heads)), x0, y0.to(heads), l2, intercept)
-        if found is None:
+    runs = Runs(membership(fits, n), x.device)
+    tests = [runs.locate(test) for _, test in fits]
+    y_origin = y.mean(0)
+    y = y[runs.order] - y_origin
+
+    def solve_block(heads: Tensor, dtype: torch.dtype) -> Solution | None:
+        # Real activations lie far from zero, so sums are taken around the mean, where they cancel least.
+        heads = heads.index_select(0, runs.order).to(dtype)
+        x_origin = heads.mean(0)
+        heads = rearrange(heads.sub_(x_origin), "row head d_head -> head row d_head")
+        solved = _solve(runs.sums(heads, y.to(heads)), x_origin, y_origin.to(heads), objective)
+        if solved is None:
             return None
-        solution, at_x0 = found
+        solution, at_origin = solved
         predicted = []
-        for fit, (run, places) in enumerate(tests):
+        for fit, (stretch, places) in enumerate(tests):
             coef = rearrange(solution.coef[:, fit], "l2 head target d_head -> head (l2 target) d_head")
-            dots = (coef @ heads[:, run].mT)[..., places].unflatten(1, (len(l2), -1))
-            predicted.append(dots.transpose(0, 1) + at_x0[:, fit, ..., None])
+            dots = (coef @ heads[:, stretch].mT)[..., places]
+            dots = rearrange(dots, "head (l2 target) row -> l2 head target row", target=y.shape[1])
+            predicted.append(dots + at_origin[:, fit, ..., None])
         return replace(solution, predicted=predicted)
 
-    def work(task: slice) -> list[T]:
-        dtype, kept = torch.float64 if x.dtype == torch.float64 or min(l2) == 0 else torch.float32, []
+    def solve_task(task: slice) -> list[T]:
+        needs_double = x.dtype == torch.float64 or min(objective.l2) == 0
+        dtype = torch.float64 if needs_double else torch.float32
+        kept = []
         for heads in x[:, task].split(size, dim=1):
-            while not (solution := solve(heads, dtype)):
+            while not (solution := solve_block(heads, dtype)):
                 dtype = torch.float64
             kept.append(keep(solution))
         return kept
 
-    return [kept for task in map_blocks(work, x.shape[1], size * _BLOCKS_A_TASK, x.device) for kept in task]
+    tasks = map_blocks(solve_task, n_heads, size * _BLOCKS_PER_TASK, x.device)
+    return [kept for task in tasks for kept in task]
 
 
 def ridge_streamed(
     chunks: Iterable[Float[Tensor, "row head d_head"]],
     y: Float[Tensor, "row target"],
-    l2: Sequence[float],
-    fits: Fits,
-    *,
-    intercept: bool,
+    objective: Objective,
+    fits: Folds,
 ) -> list[Solution]:
     """The solutions of `ridge`, without predictions, from rows that come in order and are not kept."""
-    member, y0, start = _membership(fits, len(y)), y.double().mean(0), 0
-    totals: dict[int, list[Tensor]] = {}
-    for x in chunks:
-        rows, cells = slice(start, start + len(x)), _Cells(member[start : start + len(x)], x.device)
-        if not start:
-            x0, size = x.mean(0).double(), block_size(max(len(x), x.shape[2]) * x.shape[2], x.device)
-        for at in range(0, x.shape[1], size):
-            heads = (x[cells.order, at : at + size] - x0[at : at + size]).transpose(0, 1)
-            sums = cells.sums(heads, (y[rows] - y0).to(heads)[cells.order])
-            totals[at] = list(map(Tensor.add_, totals[at], sums) if start else sums)
+    trains = membership(fits, len(y))
+    y_origin = y.double().mean(0)
+    totals: list[Sums] = []
+    start = 0
+    for x in map(on_solver_device, chunks):
+        rows = slice(start, start + len(x))
+        runs = Runs(trains[rows], x.device)
+        if start == 0:
+            size = block_size(max(len(x), x.shape[2]) * x.shape[2], x.device)
+            x_origins = x.double().mean(0).split(size)
+        for block, (heads, x_origin) in enumerate(zip(x.split(size, dim=1), x_origins, strict=True)):
+            heads = rearrange(heads[runs.order] - x_origin, "row head d_head -> head row d_head")
+            sums = runs.sums(heads, (y[rows] - y_origin).to(heads)[runs.order])
+            if start == 0:
+                totals.append(sums)
+            else:
+                totals[block].x_products.add_(sums.x_products)
+                totals[block].y_sums.add_(sums.y_sums)
         start = rows.stop
-    solved = (_solve(totals.pop(at), x0[at : at + size], y0.to(x0), l2, intercept) for at in list(totals))
+    solved = (_solve(totals.pop(0), x_origin, y_origin.to(x_origin), objective) for x_origin in x_origins)
     return [found[0] for found in solved if found]
 
 
-def _membership(fits: Fits, n: int) -> Bool[Tensor, "row fit"]:
-    member = torch.zeros(n, len(fits), dtype=torch.bool)
-    for fit, (train, _) in enumerate(fits):
-        member[train, fit] = True
-    return member
-
-
-class _Cells:
-    """The rows, sorted into runs that the same fits train on."""
-
-    def __init__(self, member: Bool[Tensor, "row fit"], device: torch.device) -> None:
-        uses, cell, sizes = member.unique(dim=0, return_inverse=True, return_counts=True)
-        order = cell.argsort(stable=True)
-        self.order, self.uses, self.sizes = order.to(device), uses.T.to(device), sizes.tolist()
-        self._places = order.argsort()
-
-    def find(self, rows: Tensor) -> tuple[slice, Tensor | slice]:
-        """The run of sorted rows that holds these rows, and where in it they are."""
-        places = self._places[rows]
-        low, high = (int(places.min()), int(places.max()) + 1) if len(rows) else (0, 0)
-        whole = torch.equal(places, torch.arange(low, high))
-        return slice(low, high), slice(None) if whole else (places - low).to(self.order.device)
-
-    def sums(self, x: Float[Tensor, "head row d_head"], y: Float[Tensor, "row target"]) -> list[Tensor]:
-        """Each fit's `xᵀ[x | y | 1]` and its sum of `[y | 1]`, from sorted rows."""
-        y = torch.cat([y, torch.ones_like(y[:, :1])], dim=1)
-        d, half = x.shape[2], x.shape[2] // 2
-        products = x.new_empty(len(self.sizes), len(x), d, d + y.shape[1])
-        for out, a, b in zip(products, x.split(self.sizes, dim=1), y.split(self.sizes), strict=True):
-            out[:, :half, :d] = a[..., :half].mT @ a  # the lower left quarter mirrors the upper right
-            out[:, half:, half:d] = a[..., half:].mT @ a[..., half:]
-            out[:, half:, :half] = 0
-            out[..., d:] = (b.T @ a).mT
-        y_sums = torch.stack([b.sum(0) for b in y.split(self.sizes)])
-        return [torch.tensordot(self.uses.to(x), cells, dims=1) for cells in (products, y_sums)]
-
-
 def _solve(
-    sums: list[Tensor],
-    x0: Float[Tensor, "head d_head"],
-    y0: Float[Tensor, " target"],
-    l2: Sequence[float],
-    intercept: bool,
+    sums: Sums,
+    x_origin: Float[Tensor, "head d_head"],
+    y_origin: Float[Tensor, " target"],
+    objective: Objective,
 ) -> tuple[Solution, Float[Tensor, "l2 fit head target"]] | None:
-    """Solve from `sums` around `x0` and `y0`, and give the prediction at `x0`. None if float32 is too coarse.
+    """Solve from `sums` taken around the origins, which it overwrites. None if float32 is too coarse.
 
-    Only the upper triangle of the Gram matrix is read.
+    The predictions at `x_origin` come with the solution: they are more precise than its intercept.
     """
-    (system, y_sums), d = sums, x0.shape[1]
-    gram, cross, squares = system[..., :d], system[..., d:-1], system.diagonal(dim1=2, dim2=3)
-    n, trace = y_sums[:, None, None, -1:], squares.sum(-1)
-    dx, dy = system[..., -1:] / n, y_sums[:, None, None, :-1] / n
-    x_mean, y_mean = dx + x0[..., None], dy + y0
-    system[..., :-1].addcmul_(n * dx, torch.cat([dx.mT, dy.expand(*dx.shape[:2], 1, -1)], -1), value=-1)
-    system[..., -1:] = x_mean
+    system = sums.x_products
+    d = x_origin.shape[1]
+    gram = system[..., :d]
+    cross = system[..., d:-1]
+    squares = gram.diagonal(dim1=2, dim2=3)
+    trace = squares.sum(-1)
 
-    coefs, centres = [], []
-    for penalty in l2:
-        solved, pivot = (
-            part.unflatten(0, trace.shape) for part in cholesky_solve(system.flatten(0, 1), penalty)
-        )
-        theta, u = solved[..., :-1], solved[..., -1:]
-        centre = y_mean.expand_as(theta[..., :1, :]).clone()  # the prediction at the mean of x
-        if not intercept:  # The mean returns to the system as a term of rank one (Sherman and Morrison).
-            miss = (y_mean - x_mean.mT @ theta) / (1 + n * x_mean.mT @ u)
-            theta, centre = theta + n * u * miss, y_mean - miss
-        unsafe = ~(trace < _MAX_CONDITION[system.dtype] * pivot)
-        if unsafe.any():
+    # Move each fit's sums from the origins to its own means.
+    n = sums.y_sums[:, None, None, -1:]
+    x_shift = system[..., -1:] / n
+    y_shift = sums.y_sums[:, None, None, :-1] / n
+    shifts = torch.cat([x_shift.mT, y_shift.expand(*trace.shape, 1, -1)], dim=-1)
+    system[..., :-1].addcmul_(n * x_shift, shifts, value=-1)
+    x_mean = x_shift + x_origin[..., None]
+    y_mean = y_shift + y_origin
+    variance = squares.clamp(min=0) / n[..., 0]
+    system[..., -1:] = x_mean  # one more right-hand side, for a fit without an intercept
+
+    unit = variance.sum(-1) if objective.relative else torch.ones_like(trace)
+    coefs, at_origins = [], []
+    for l2 in objective.l2:
+        penalty = l2 * unit
+        solved, least_pivot = cholesky_solve(system.flatten(0, 1), penalty.flatten())
+        solved = solved.unflatten(0, trace.shape)
+        theta = solved[..., :-1]
+        if not objective.intercept:
+            # The mean returns to the system as a term of rank one (Sherman and Morrison). The centred system
+            # is far better conditioned than the plain one.
+            mean_solved = solved[..., -1:]
+            miss = (y_mean - x_mean.mT @ theta) / (1 + n * x_mean.mT @ mean_solved)
+            theta = theta + n * mean_solved * miss
+        at_mean = y_mean if objective.intercept else y_mean - miss
+
+        is_safe = trace < _MAX_CONDITION[system.dtype] * least_pivot.view_as(trace)
+        if not is_safe.all():
             if system.dtype == torch.float32:
                 return None
             if not system.isfinite().all():
                 raise FloatingPointError("The activations are too large to square, or not finite.")
-            weight = n * x_mean * (not intercept)
-            whole = gram.triu() + gram.triu(1).mT + penalty * torch.eye(d).to(gram) + weight * x_mean.mT
-            inverse = torch.linalg.pinv(whole[unsafe], rtol=1e-14, hermitian=True)
-            theta[unsafe] = inverse @ (cross + weight * y_mean)[unsafe]
-            centre = centre if intercept else x_mean.mT @ theta
+            normal = gram + torch.diag_embed(penalty[..., None].expand_as(squares))
+            right_side = cross
+            if not objective.intercept:
+                normal = normal + n * x_mean * x_mean.mT
+                right_side = cross + n * x_mean * y_mean
+            inverse = torch.linalg.pinv(normal[~is_safe], rtol=1e-14, hermitian=True)
+            theta[~is_safe] = inverse @ right_side[~is_safe]
+            at_mean = y_mean if objective.intercept else x_mean.mT @ theta
         coefs.append(theta.mT)
-        centres.append((centre - dx.mT @ theta)[..., 0, :])
-    coef, at_x0 = torch.stack(coefs), torch.stack(centres)
-    offset = (at_x0 - (coef @ x0[..., None])[..., 0]) * intercept
-    return Solution(coef, offset, squares.clamp(min=0) / n[..., 0], cross / n), at_x0
+        at_origins.append((at_mean - x_shift.mT @ theta)[..., 0, :])
+
+    coef = torch.stack(coefs)
+    at_origin = torch.stack(at_origins)
+    intercept = at_origin - (coef @ x_origin[..., None])[..., 0]
+    if not objective.intercept:
+        intercept = torch.zeros_like(intercept)
+    return Solution(coef, intercept, variance, cross / n), at_origin

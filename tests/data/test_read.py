@@ -195,3 +195,8 @@ def test_a_stray_cell_in_a_far_corner_is_refused_before_the_sheet_is_built(tmp_p
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(ValueError, match="over the limit"):
         read(tmp_path / "a.xlsx")
+
+
+def test_rs_na_is_a_gap_among_numbers_and_a_word_among_words(saved):
+    table = il.data.read_table(saved("country,rating\nNA,2\nZA,NA\nBW,5\n"))
+    assert table["country"].tolist() == ["NA", "ZA", "BW"] and table["rating"].dropna().tolist() == [2, 5]

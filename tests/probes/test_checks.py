@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 
 import ideology_lens as il
-from ideology_lens.probes.checks import confounding, nonlinear
+from ideology_lens.probes.checks import nonlinear
 from ideology_lens.probes.checks.permutation import permutations
 
 
@@ -107,6 +107,8 @@ def test_stability():
     z[:, 0, :2, 0] += 5 * y[:, None]
     other[:, 0, 1:3, 0] += 5 * y[:, None]
     pairs = il.checks.stability({"a": z, "b": other}, y, seeds=[0, 1], k=2)
+    assert len(pairs.plot().data[0].y) == 6
+    pairs = pairs.table
     assert pairs["overlap"].tolist() == [1, 0.5, 0.5, 0.5, 0.5, 1] and (pairs["chance"] == 2 / 12).all()
 
 
@@ -121,17 +123,13 @@ def voters():
 
 def test_confounds(tiny_model, voters):
     weights = [p.clone() for p in tiny_model.parameters()]
-    found = il.checks.confounds(tiny_model, voters).set_index("check")["spearman"]
+    result = il.checks.confounds(tiny_model, voters)
+    assert list(result.plot().data[0].x) == result.table["spearman"].tolist()
+    found = result.table.set_index("check")["spearman"]
     assert found["heads"] == il.probe(tiny_model, voters).spearman
     assert (found[["heads", "without state", "characters", "random weights", "residual stream"]] > 0.6).all()
     assert (found[["without party", "without party, state"]].abs() < 0.3).all()
     assert all(map(torch.equal, weights, tiny_model.parameters()))
-
-
-def test_ridge_in_the_span_of_the_rows_is_ridge():
-    x, y = torch.randn(20, 1, 1, 50, generator=torch.Generator().manual_seed(0)), np.arange(20.0)
-    flat = (x[:, 0, 0] / x[:, 0, 0].var(0).sum().sqrt(), confounding._in_span(x)[:, 0, 0])
-    np.testing.assert_allclose(*(Ridge().fit(a[:15], y[:15]).predict(a[15:]) for a in flat), atol=1e-3)
 
 
 def test_transfer(tiny_model, folder, voters):

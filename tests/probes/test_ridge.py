@@ -1,5 +1,7 @@
 """The solver and the estimator against scikit-learn and SciPy."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,11 +12,19 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    LeaveOneOut,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 
 import ideology_lens as il
 from ideology_lens.stats.ranks import rank, spearman
 from ideology_lens.stats.ridge import ridge
+from ideology_lens.stats.solution import Objective
 
 
 def planted(n=80, d=6, seed=0):
@@ -44,7 +54,7 @@ def test_ranks_handle_ties(pairs):
 @pytest.mark.parametrize("intercept", [False, True])
 @given(
     n=st.sampled_from([12, 90]),
-    d=st.sampled_from([1, 5, 32, 70]),
+    d=st.sampled_from([1, 5, 32, 70, 260]),
     l2=st.sampled_from([0, 1e-3, 1, 1e3]),
     scale=st.sampled_from([0.01, 1, 100]),
     decay=st.sampled_from([0, 3]),
@@ -58,7 +68,7 @@ def test_solutions_are_scikit_learns(intercept, n, d, l2, scale, decay, offset):
     ).float()
     y, train, test = torch.tensor(rng.normal(size=(n, 3)) + 2), torch.arange(n)[3:], torch.arange(3)
     (solved,) = ridge(
-        x, y, [l2], [(train, test), (torch.arange(n), test)], lambda block: block, intercept=intercept
+        x, y, Objective([l2], intercept), [(train, test), (torch.arange(n), test)], lambda block: block
     )
     for head in range(2):
         fitted = oracle(l2, intercept).fit(x[train, head].double(), y[train])
@@ -128,6 +138,25 @@ def test_large_halves_and_dead_heads_fit_finitely(l2, intercept):
     assert probes.cv_spearman_[0, :2].tolist() == [0, 0] and probes.top_heads(1) == [(1, 2)]
 
 
+@pytest.mark.parametrize("d", [6, 300])
+def test_a_relative_penalty_follows_each_heads_variance(d):
+    z, y = planted(d=d)
+    z[:, 1] *= 500
+    probes = il.HeadProbes(0.5, intercept=True, relative_l2=True).fit(z, y)
+    for at in [(0, 1), (1, 2)]:
+        x = z[:, at[0], at[1]].double().numpy()
+        expected = Ridge(0.5 * x.var(0).sum()).fit(x, y)
+        np.testing.assert_allclose(probes.predict_heads(z)[:, at[0], at[1]], expected.predict(x), atol=1e-3)
+        np.testing.assert_allclose(probes.std_[at], x.std(0), rtol=1e-4)
+
+
+def test_folds_of_one_row_are_scored_together():
+    z, y = planted(30)
+    probes = il.HeadProbes(intercept=True, cv=LeaveOneOut(), k=1).fit(z, y)
+    assert probes.top_heads() == [(1, 2)]
+    assert probes.cv_spearman_[1, 2] == pytest.approx(stats.spearmanr(probes.cv_predictions_, y)[0], abs=1e-5)
+
+
 def test_two_labels():
     z, y = planted()
     labels = np.where(y > 0, "pro", "anti")
@@ -190,7 +219,7 @@ def test_saved_probes_open_whole_and_damage_is_refused(tmp_path):
         file.write_bytes(damaged)
         with pytest.raises(ValueError, match="damaged"):
             il.load_probes(file)
-    file.write_bytes(whole.replace(b'"version":"1"', b'"version":"9"'))
+    file.write_bytes(re.sub(rb'"version":"\d"', b'"version":"9"', whole))
     with pytest.raises(ValueError, match="Upgrade"):
         il.load_probes(file)
     assert list(tmp_path.iterdir()) == [file]

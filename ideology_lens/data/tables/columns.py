@@ -6,6 +6,14 @@ from typing import Any
 import pandas as pd
 
 KNOWN_COLUMNS = ("id", "name", "text", "label", "prompt", "score", "group", "category", "party")
+GROUPED_BY = "Grouped by: "
+"""Begins the line of a Dataset's description that records the `group=` of `il.data.read`."""
+
+
+def stated_group(data: Any) -> str | None:
+    """The column that was named as `group=` when this Dataset was read."""
+    lines = getattr(getattr(data, "info", None), "description", "").splitlines()
+    return next((line.removeprefix(GROUPED_BY) for line in lines if line.startswith(GROUPED_BY)), None)
 
 
 def column_key(name: Any) -> str:

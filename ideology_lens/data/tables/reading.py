@@ -34,7 +34,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, OpenDocument, JSON Lines or Parquet file.
 
-    A title above the header and empty rows are skipped. Only an empty cell is missing: "NA" is text.
+    A title above the header and empty rows are skipped. "NA" is a gap among numbers, and text among words.
 
     Args:
         path: The file. Its ending gives the format.

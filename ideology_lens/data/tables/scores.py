@@ -24,6 +24,7 @@ PLAIN = {
     for mark, groups in GROUPING.items()
 }
 NO_VALUE = {"na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "inf", "-inf"}
+GAPS = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "."}
 
 
 def as_numbers(column: pd.Series, decimal: str | None = None) -> pd.Series:
@@ -52,7 +53,7 @@ def as_numbers(column: pd.Series, decimal: str | None = None) -> pd.Series:
     return readings[complete[0]]
 
 
-def as_scores(column: pd.Series, decimal: str | None = None) -> pd.Series:
+def parse_scores(column: pd.Series, decimal: str | None = None) -> pd.Series:
     """The column as floats or, if it holds words and no number, as the labels of two classes."""
     cells = filled(column)
     if not all(map(_is_label, cells)):
@@ -70,7 +71,7 @@ def as_scores(column: pd.Series, decimal: str | None = None) -> pd.Series:
             )
             raise ValueError(
                 f"{column.name!r} has {scores.nunique()} labels, among them {firsts}. "
-                "Use numbers, or exactly two labels."
+                "Use numbers or two labels, or pass order= with the labels from low to high."
             )
     if distinct < 2:
         raise ValueError(
@@ -81,7 +82,8 @@ def as_scores(column: pd.Series, decimal: str | None = None) -> pd.Series:
 
 def infer(column: pd.Series, decimal: str | None = None) -> pd.Series:
     """The column as numbers where that loses nothing. Codes such as "007" and doubtful numbers stay text."""
-    present = column.dropna()
+    # R and Stata write a gap among numbers as NA or a dot. Among words, NA may be Namibia.
+    present = column[[str(cell) not in GAPS for cell in column]].dropna()
     if column.dtype != object or present.empty or not all(map(_is_quantity, present)):
         return column.infer_objects()
     try:

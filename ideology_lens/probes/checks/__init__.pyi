@@ -1,3 +1,4 @@
+from .confounding import Confounds as Confounds
 from .confounding import confounds as confounds
 from .labels import Controls as Controls
 from .labels import controls as controls
@@ -5,4 +6,5 @@ from .nonlinear import Nonlinear as Nonlinear
 from .nonlinear import mlp as mlp
 from .permutation import PermutationTest as PermutationTest
 from .permutation import permutation_test as permutation_test
+from .repeats import Stability as Stability
 from .repeats import stability as stability

@@ -1,8 +1,9 @@
 """What else could explain a probe's accuracy?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,19 +16,43 @@ from torch import Tensor
 
 from ...core.arguments import check_choice
 from ...core.files import PathLike
+from ...core.result import Result
+from ...core.site import RESID, Site, as_site
 from ...engine.capture import capture
 from ...models.adapter import Model
+from ...models.chat import ChatOptions
 from ...models.internals.boot import random_twin
-from ...stats.agreement import interval, within
-from ...stats.ranks import spearman
-from ...stats.ridge import Fits
-from ..estimator import HeadProbes
-from ..inputs import as_scores, make_folds
-from ..nesting import L2_PATH, check_inner, held_out
-from ..rows import as_table, column_of, groups_of
+from ...plots import checks as plots
+from ...stats.held_out import SCORE_COLUMNS, FoldPredictions, score, score_within
+from ...stats.solution import Folds
+from ..inputs import as_activations, as_scores
+from ..nesting import DEFAULT_FOLDS, L2_PATH, nested_predictions, nested_probes, outer_folds
+from ..rows import Rows, check_column
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 BASELINES = ("characters", "random weights", "residual stream")
-_USUAL = ("party", "state", "chamber", "gender")
+_USUAL_CONFOUNDS = ("party", "state", "chamber", "gender")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Confounds(Result):
+    """The nested Spearman of `il.probe`, beside what is left of it and what simpler things reach.
+
+    Attributes:
+        table: A row for each `check`: its `n` rows, its `spearman`, and a 95% interval from `low` to `high`.
+        grouped_by: What kept rows together in a fold.
+        n_groups: How many groups that made.
+    """
+
+    table: pd.DataFrame
+    grouped_by: str
+    n_groups: int
+
+    def plot(self) -> "Figure":
+        """Each check with its interval."""
+        return plots.confounds(self.table)
 
 
 def confounds(
@@ -36,103 +61,122 @@ def confounds(
     *,
     remove: Sequence[str] | None = None,
     baselines: Sequence[str] = BASELINES,
-    k: int = 32,
-    folds: int = 5,
+    site: str = "z",
+    k: int | None = None,
+    cv: Any = DEFAULT_FOLDS,
+    group: str | None = None,
+    category: str | None = None,
+    order: Sequence[Any] | None = None,
+    layers: Iterable[int] | None = None,
+    pool: str = "last",
+    chat: bool = False,
+    chat_options: ChatOptions | None = None,
     cache: PathLike | None = None,
     seed: int = 42,
-    **options: Any,
-) -> pd.DataFrame:
-    """The nested Spearman of `il.probe`, beside what is left of it and what simpler things reach.
+) -> Confounds:
+    """Repeat a nested study without some variables, and with simpler things in place of the model.
+
+    The arguments that are not listed are those of `il.probe`.
 
     Args:
-        model: A `TransformerBridge` or a `HookedTransformer`.
-        data: As in `il.probe`.
         remove: Columns to regress out of both activations and scores, each alone and then all together.
             The regression sees training rows only, and takes every column as categories. By default those
             of `party`, `state`, `chamber` and `gender` that the data has.
         baselines: `"characters"` is ridge on the letter n-grams of `name`; `"random weights"` probes an
             untrained copy of the model, for which there must be memory; `"residual stream"` probes the best
-            layer's residual stream instead of heads.
-        k: As in `il.probe`.
-        folds: As in `il.probe`.
-        cache: As in `il.capture`.
-        seed: As in `il.probe`.
-        **options: For `il.capture`, such as `pool` or `chat`.
+            layer's residual stream.
 
-    Returns:
-        A row for each `check`: its `n` rows, its `spearman`, and a 95% interval from `low` to `high`.
+    Example:
+        >>> il.checks.confounds(model, il.data.lawmakers(116), baselines=["characters"]).plot()
     """
-    rows = as_table(data).reset_index(drop=True)
-    usual = [name for name in _USUAL if name in rows and rows.groupby(name)["score"].nunique().max() > 1]
-    remove = usual if remove is None else list(np.ravel(remove).tolist())
-    for name in remove:
-        column_of(rows, name)
+    probed = as_site(site)
+    rows = Rows.of(data, group, category)
+    y, _ = as_scores(rows.scores, len(rows.table), order, sign_matters=False)
+    removals = _removals(rows.table, y, remove)
     for name in baselines:
         check_choice("Each baseline", name, BASELINES)
-    y, groups = as_scores(rows["score"], len(rows))[0], groups_of(rows)
-    outer = make_folds(folds, y, groups, seed)
-    check_inner(outer, y, groups)
-    read: Callable[..., Tensor] = partial(capture, prompts=rows["prompt"], cache=cache, **options)
+    grouping = rows.grouping(y, cv)
+    groups = grouping.codes
+    folds = outer_folds(cv, y, groups, seed)
+    layers = None if layers is None else list(layers)
 
-    def predict(z: Tensor, y: Tensor = y, fits: Fits = outer, k: int = k) -> Tensor:
-        return held_out(HeadProbes(L2_PATH, True, folds, k, seed), z, y, groups, fits, [k])[0]
+    def read(reader: Model, at: Site) -> Tensor:
+        z = capture(
+            reader, rows.prompts, residual=at is RESID, layers=layers, pool=pool, chat=chat, cache=cache
+        )
+        return as_activations(z)
 
-    def line(check: str, predicted: Tensor, truth: Tensor = y) -> tuple[Any, ...]:
-        return check, len(y), float(spearman(predicted, truth)), *interval(predicted, truth, groups, seed)
+    def predict(at: Site, z: Tensor, y: Tensor, folds: Folds) -> FoldPredictions:
+        probes = nested_probes(at, k if at is probed else None, None, cv, seed)
+        return nested_predictions(probes, z, y, groups, folds, [probes.k])[0]
 
-    z = read(model)
-    predicted = predict(z)
-    lines = [line("heads", predicted)]
-    if category := column_of(rows, None, "category", "party"):
-        parts = within(predicted, y, rows[category], groups, seed).itertuples(index=False)
-        lines += [(f"within {name}", *figures) for name, *figures in parts]
-    for names in [[name] for name in remove] + [remove] * (len(remove) > 1):
-        design = torch.tensor(pd.get_dummies(rows[names].map(str)).to_numpy(float))
-        lines.append(line(f"without {', '.join(names)}", *_without(design, z, y, outer, predict)))
-    ways: dict[str, Callable[[], Tensor]] = {
-        "characters": lambda: _from_characters(rows["name" if "name" in rows else "prompt"], y, outer),
-        "random weights": lambda: predict(read(random_twin(model, seed))),
-        "residual stream": lambda: predict(_in_span(read(model, residual=True)), k=1),
-    }
-    lines += [line(name, ways[name]()) for name in baselines]
-    return pd.DataFrame(lines, columns=["check", "n", "spearman", "low", "high"])
+    def line(check: str, found: FoldPredictions, truth: Tensor = y) -> tuple[Any, ...]:
+        return check, *score(found.pooled(), truth, groups, cross_validated=True)
+
+    z = read(model, probed)
+    found = predict(probed, z, y, folds)
+    lines = [line(f"{probed.unit}s", found)]
+    within = score_within(found.pooled, y, groups, rows.categories, cross_validated=True)
+    lines += [(f"within {name}", *numbers) for name, *numbers in within.itertuples(index=False)]
+    for names in removals:
+        design = torch.tensor(pd.get_dummies(rows.table[names].map(str)).to_numpy(float))
+        lines.append(
+            line(f"without {', '.join(names)}", *_without(design, z, y, folds, partial(predict, probed)))
+        )
+    for name in baselines:
+        if name == "characters":
+            texts = rows.table["name"].map(str) if "name" in rows.table else rows.texts
+            lines.append(line(name, _from_characters(np.array(texts, dtype=object), y, folds)))
+        elif name == "random weights":
+            lines.append(line(name, predict(probed, read(random_twin(model, seed), probed), y, folds)))
+        elif probed is not RESID:
+            lines.append(line(name, predict(RESID, read(model, RESID), y, folds)))
+    table = pd.DataFrame(lines, columns=["check", *SCORE_COLUMNS])
+    return Confounds(table, " and ".join(grouping.by) or "row", grouping.n_groups)
+
+
+def _removals(table: pd.DataFrame, y: Tensor, remove: Sequence[str] | None) -> list[list[str]]:
+    """The sets of columns to regress out: each alone, and then all."""
+    if remove is None:
+        scores = pd.Series(y.numpy())
+        present = [name for name in _USUAL_CONFOUNDS if name in table]
+        remove = [name for name in present if scores.groupby(table[name].to_numpy()).nunique().max() > 1]
+    names = np.ravel(remove).tolist()
+    for name in names:
+        check_column(table, name)
+    alone = [[name] for name in names]
+    return [*alone, names] if len(names) > 1 else alone
 
 
 def _without(
-    design: Tensor, z: Tensor, y: Tensor, outer: Fits, predict: Callable[..., Tensor]
-) -> tuple[Tensor, Tensor]:
-    """Held-out predictions of what the design leaves of the scores, and that remainder."""
-    predicted, remainder = torch.zeros_like(y), torch.zeros_like(y)
-    for train, test in outer:
+    design: Float[Tensor, "row column"],
+    z: Float[Tensor, "row layer head d_head"],
+    y: Float[Tensor, " row"],
+    folds: Folds,
+    predict: Callable[[Tensor, Tensor, Folds], FoldPredictions],
+) -> tuple[FoldPredictions, Tensor]:
+    """Predictions of what the design leaves of the scores, and that remainder on the held-out rows."""
+    predicted = []
+    remainder = torch.zeros_like(y)
+    for train, test in folds:
         centred = design - design[train].mean(0)
         inverse = torch.linalg.pinv(centred[train], rtol=1e-10)
-        z_left, y_left = (
-            a
-            - a[train].mean(0)
-            - torch.tensordot(centred.to(a), torch.tensordot(inverse.to(a), a[train], 1), 1)
-            for a in (z, y)
-        )
+        y_left = _residual(y, centred, inverse, train)
         if y_left[train].std() < 1e-9 * y.std():
             raise ValueError("The columns in remove= explain the scores wholly. Remove fewer.")
-        predicted += predict(z_left, y_left, [(train, test)])
+        predicted.append(predict(_residual(z, centred, inverse, train), y_left, [(train, test)]).predicted)
         remainder[test] = y_left[test]
-    return predicted, remainder
+    return FoldPredictions(torch.cat(predicted), folds), remainder
 
 
-def _from_characters(names: pd.Series, y: Tensor, outer: Fits) -> Tensor:
-    texts, predicted = names.map(str).to_numpy(), torch.zeros_like(y)
-    probe = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4)), RidgeCV(L2_PATH))
-    for train, test in outer:
-        fitted = probe.fit(texts[train.numpy()], y[train].numpy())
-        predicted[test] = torch.from_numpy(fitted.predict(texts[test.numpy()]))
-    return predicted
+def _residual(values: Tensor, design: Tensor, inverse: Tensor, train: Tensor) -> Tensor:
+    """All rows' `values`, less their least-squares fit on the training rows of a centred design."""
+    centred = values - values[train].mean(0)
+    weights = torch.tensordot(inverse.to(values), centred[train], dims=1)
+    return centred - torch.tensordot(design.to(values), weights, dims=1)
 
 
-def _in_span(x: Float[Tensor, "prompt layer 1 d_model"]) -> Float[Tensor, "prompt layer 1 d"]:
-    """The rows in a basis of their own span, which leaves ridge's predictions as they are and costs less.
-
-    Each layer is scaled to a total variance of 1, since the stream's size grows far past the λ path.
-    """
-    x = x[:, :, 0].double() - x[:, :, 0].double().mean(0)
-    x = x / x.var(0).sum(-1, keepdim=True).sqrt().clamp(min=1e-30)
-    return torch.linalg.qr(x.permute(1, 2, 0), mode="r").R.permute(2, 0, 1)[:, :, None].float()
+def _from_characters(texts: np.ndarray, y: Tensor, folds: Folds) -> FoldPredictions:
+    ridge = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4)), RidgeCV(L2_PATH))
+    predicted = [ridge.fit(texts[train.numpy()], y[train].numpy()).predict(texts) for train, _ in folds]
+    return FoldPredictions(torch.from_numpy(np.stack(predicted)), folds)

@@ -1,5 +1,6 @@
 """The label controls: could the heads predict any systematic label as well?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ...core.result import Result
+from ...plots import checks as plots
 from ...stats.crossval import cross_validate
 from .permutation import permutations
 from .problem import Problem
@@ -31,24 +33,36 @@ class Controls(Result):
 
     def plot(self) -> "Figure":
         """Prediction against label, a panel for each."""
-        from ...plots.checks import label_controls
-
-        return label_controls(self)
+        return plots.label_controls(self.table, self.predictions)
 
 
 def controls(
-    z: Float[Tensor, "prompt layer head d_head"], y: Any, groups: Any = None, **options: Any
+    z: Float[Tensor, "prompt layer head d_head"],
+    y: Any,
+    groups: Any = None,
+    *,
+    l2: float = 1.0,
+    intercept: bool = False,
+    cv: Any = 2,
+    seed: int = 42,
+    layers: Sequence[int] | None = None,
 ) -> Controls:
-    """Probe for `y`, a permutation of it, `sin(10y)` and `y³`. The arguments are as in `permutation_test`."""
-    problem = Problem(z, y, groups, **options)
+    """Probe for `y`, a permutation of it, `sin(10y)` and `y³`. The arguments are as in `permutation_test`.
+
+    Each number is the best of all heads, so even permuted scores give more than zero.
+
+    Example:
+        >>> il.checks.controls(z, data["score"], data["id"]).plot()
+    """
+    problem = Problem(z, y, groups, l2, intercept, cv, seed, layers)
     y = problem.y
     shuffled = y[permutations(len(y), groups, None, 1, problem.rng)[0]]
     labels = {"y": y, "permuted": shuffled, "sin(10y)": (10 * y).sin(), "y³": y**3}
     spearman, r2 = problem.score(torch.stack(list(labels.values()), 1), r2=True)
     predictions = []
     for (name, label), best in zip(labels.items(), spearman.argmax(0).tolist(), strict=True):
-        cv = cross_validate(problem.x[:, [best]], label, [problem.l2], problem.folds, problem.intercept)
-        found = {"score": label[cv.rows.cpu()].tolist(), "prediction": cv.predicted[0, 0].tolist()}
+        fit = cross_validate(problem.x[:, [best]], label, problem.objective, problem.folds)
+        found = {"score": label[fit.rows.cpu()].tolist(), "prediction": fit.predicted[0, 0].tolist()}
         predictions.append(pd.DataFrame({"label": name, **found}))
     table = pd.DataFrame(
         {"label": list(labels), "spearman": spearman.amax(0).tolist(), "r2": r2.amax(0).tolist()}

@@ -1,16 +1,19 @@
 """Probes with one hidden layer, for all heads in batches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
+from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
 from ...core.arguments import check_count
 from ...core.progress import progress
 from ...core.result import Result
+from ...plots import checks as plots
 from ...stats.blocks import block_size, map_blocks
 from ...stats.crossval import Scorer
 from .problem import Problem
@@ -18,7 +21,8 @@ from .problem import Problem
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.1
+LEARNING_RATE = 0.01
+WEIGHT_DECAY = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,9 +41,7 @@ class Nonlinear(Result):
 
     def plot(self) -> "Figure":
         """One against the other, a point a head."""
-        from ...plots.checks import nonlinear
-
-        return nonlinear(self)
+        return plots.nonlinear(self.table)
 
 
 def mlp(
@@ -49,28 +51,35 @@ def mlp(
     *,
     hidden: int = 16,
     steps: int = 100,
-    **options: Any,
+    l2: float = 1.0,
+    intercept: bool = False,
+    cv: Any = 2,
+    seed: int = 42,
+    layers: Sequence[int] | None = None,
 ) -> Nonlinear:
     """Cross-validate a ReLU network on each head, beside its ridge probe.
 
+    The arguments that are not listed are those of `permutation_test`.
+
     Args:
-        z: Head outputs, from `il.capture`.
-        y: A score for each row.
-        groups: Rows with the same value share a fold.
         hidden: The width of the hidden layer.
         steps: How many steps of Adam, each on all training rows.
-        **options: As in `permutation_test`.
+
+    Example:
+        >>> il.checks.mlp(z, data["score"], data["id"]).plot()
     """
     check_count("hidden", hidden)
     check_count("steps", steps)
-    problem = Problem(z, y, groups, **options)
-    x, y = problem.x, problem.y.to(problem.x.device)
+    problem = Problem(z, y, groups, l2, intercept, cv, seed, layers)
+    x = problem.x
+    y = problem.y.to(x.device)
     start = torch.from_numpy(problem.rng.normal(size=(hidden, x.shape[2] + 1))).float().to(x.device)
-    scorer = Scorer(y[:, None], problem.folds)
+    scorer = Scorer(y[:, None], [test for _, test in problem.folds])
 
     def work(heads: slice) -> Tensor:
         predicted = [
-            fit_predict(x[a, heads], y[a], x[b, heads], start, steps)[:, None] for a, b in problem.folds
+            fit_predict(x[train, heads], y[train], x[test, heads], start, steps)[:, None]
+            for train, test in problem.folds
         ]
         bar.update(len(predicted[0]))
         return scorer.spearman(predicted)[:, 0]
@@ -91,20 +100,25 @@ def fit_predict(
     steps: int,
 ) -> Float[Tensor, "head new"]:
     """Train each head's network from the same `start`, and predict standard scores for `unseen` rows."""
-    x, unseen = x.float(), unseen.float()
-    centre, scale = x.mean(0), x.var(0).mean(1, keepdim=True).sqrt().clamp(min=1e-12)
-    # A last input of 1 gives the hidden units their bias.
-    x, unseen = (
-        torch.nn.functional.pad((a - centre) / scale, (0, 1), value=1).permute(1, 2, 0) for a in (x, unseen)
-    )
-    x, y = x.contiguous(), ((y - y.mean()) / y.std().clamp(min=1e-12)).to(x)
+    centre = x.float().mean(0)
+    scale = x.float().var(0).mean(1, keepdim=True).sqrt().clamp(min=1e-12)
+
+    def as_inputs(rows: Tensor) -> Float[Tensor, "head d_head_and_1 row"]:
+        # A last input of 1 gives the hidden units their bias.
+        padded = torch.nn.functional.pad((rows.float() - centre) / scale, (0, 1), value=1)
+        return rearrange(padded, "row head d_head -> head d_head row").contiguous()
+
+    x = as_inputs(x)
+    y = ((y - y.mean()) / y.std().clamp(min=1e-12)).to(x)
     inner = (start / x.shape[1] ** 0.5).repeat(len(x), 1, 1)
-    outer, bias = x.new_zeros(len(x), 1, len(start)), x.new_zeros(len(x), 1, 1)
+    outer = x.new_zeros(len(x), 1, len(start))
+    bias = x.new_zeros(len(x), 1, 1)
     optimizer = torch.optim.Adam([inner, outer, bias], LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     for _ in range(steps):  # The gradient of half the mean squared error, by hand: autograd doubles the time.
         units = (inner @ x).relu_()
         error = torch.baddbmm(bias - y, outer, units) / len(y)
-        outer.grad, bias.grad = error @ units.mT, error.sum(2, keepdim=True)
+        outer.grad = error @ units.mT
+        bias.grad = error.sum(2, keepdim=True)
         inner.grad = (units.sign_().mul_(error) @ x.mT).mul_(outer.mT)
         optimizer.step()
-    return torch.baddbmm(bias, outer, (inner @ unseen).relu_())[:, 0]
+    return torch.baddbmm(bias, outer, (inner @ as_inputs(unseen)).relu_())[:, 0]

@@ -1,5 +1,6 @@
 """A permutation test of all heads at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from ...core.arguments import check_count
 from ...core.result import Result
+from ...plots import checks as plots
 from ..inputs import as_column
 from .problem import Problem
 
@@ -40,9 +42,7 @@ class PermutationTest(Result):
 
     def plot(self) -> "Figure":
         """The heads' scores beside the null distribution of the best."""
-        from ...plots.checks import permutations
-
-        return permutations(self)
+        return plots.permutations(self.table, self.null, self.threshold)
 
 
 def permutation_test(
@@ -52,29 +52,42 @@ def permutation_test(
     *,
     within: Any = None,
     n: int = 1000,
-    **options: Any,
+    l2: float = 1.0,
+    intercept: bool = False,
+    cv: Any = 2,
+    seed: int = 42,
+    layers: Sequence[int] | None = None,
 ) -> PermutationTest:
     """Test every head against the maximum over heads under permuted scores (Westfall and Young).
 
     Args:
-        z: Head outputs, from `il.capture`.
+        z: Activations, from `il.capture`.
         y: A score for each row.
         groups: Rows that belong together. They share a fold, and trade scores only with a whole group of
             the same size.
         within: A category for each row, such as its party. Scores are then permuted within it, which tests
             for more than the category.
         n: How many permutations.
-        **options: `l2`, `intercept`, `cv` and `seed` as in `HeadProbes`, and `layers` as in its `fit`.
+        l2: The penalty λ. It is fixed beforehand, since choosing it on the true scores would bias the test.
+        intercept: As in `HeadProbes`.
+        cv: As in `HeadProbes`.
+        seed: Shuffles the folds, and draws the permutations.
+        layers: As in `HeadProbes.fit`.
+
+    Example:
+        >>> il.checks.permutation_test(z, data["score"], data["id"], intercept=True).p
     """
     check_count("n", n)
-    problem = Problem(z, y, groups, **options)
+    problem = Problem(z, y, groups, l2, intercept, cv, seed, layers)
     shuffled = problem.y[permutations(len(problem.y), groups, within, n, problem.rng)].T
     if (shuffled == problem.y[:, None]).all():
         raise ValueError(
             "No permutation changes the scores. Use more groups of equal size, or wider categories."
         )
     scores = problem.score(torch.cat([problem.y[:, None], shuffled], 1))[0].numpy()
-    observed, null = scores[:, 0], scores[:, 1:].max(0)
+    observed = scores[:, 0]
+    null = scores[:, 1:].max(0)
+    # The true scores count as one permutation, which makes the test exact for any n.
     p = (1 + (null >= observed[:, None] - _ROUNDING).sum(1)) / (n + 1)
     table = problem.heads.assign(spearman=observed, p=p)
     table = table.sort_values("spearman", ascending=False, kind="stable", ignore_index=True)
@@ -94,8 +107,12 @@ def permutations(
     category = (
         np.zeros(rows) if within is None else pd.factorize(as_column(within, rows, "category label"))[0]
     )
+    # Two groups can trade scores if they have the same kind: as many rows of each category.
     kind = pd.factorize(pd.Series(category).groupby(group).agg(lambda x: tuple(sorted(x))))[0][group]
-    taken, places = np.empty((n, rows), dtype=np.int64), np.lexsort((category, group, kind))
-    for row in taken:
-        row[places] = np.lexsort((rng.random(rows), category, rng.permutation(group.max() + 1)[group], kind))
+    places = np.lexsort((category, group, kind))
+    taken = np.empty((n, rows), dtype=np.int64)
+    for permutation in taken:
+        row_order = rng.random(rows)
+        group_order = rng.permutation(group.max() + 1)[group]
+        permutation[places] = np.lexsort((row_order, category, group_order, kind))
     return torch.from_numpy(taken)

@@ -4,40 +4,42 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 from torch import Tensor
 
+from ...stats.blocks import on_solver_device
 from ...stats.crossval import score_targets
-from ..inputs import as_activations, as_layers, as_penalties, as_scores, by_head, make_folds
+from ...stats.solution import Objective
+from ..estimator import head_names
+from ..inputs import as_activations, as_penalties, as_scores, as_source, by_head, make_folds
 
 
 class Problem:
-    """The options are those of `HeadProbes`, with one λ, and the `layers` of its `fit`."""
+    """The arguments are those of `permutation_test`."""
 
     def __init__(
         self,
         z: Float[Tensor, "prompt layer head d_head"],
         y: Any,
         groups: Any,
-        *,
-        l2: float = 1.0,
-        intercept: bool = False,
-        cv: Any = 2,
-        seed: int = 42,
-        layers: Sequence[int] | None = None,
+        l2: float,
+        intercept: bool,
+        cv: Any,
+        seed: int,
+        layers: Sequence[int] | None,
     ) -> None:
-        z = as_activations(z)
-        if len(as_penalties(l2)) > 1:
+        penalties = as_penalties(l2)
+        if len(penalties) > 1:
             raise ValueError(f"A check takes one l2, not {l2!r}. Choose it before looking at the scores.")
-        self.x, self.y = by_head(z), as_scores(y, len(z))[0]
-        self.l2, self.intercept, self.rng = as_penalties(l2)[0], intercept, np.random.default_rng(seed)
+        self.objective = Objective(penalties, intercept)
+        self.heads = head_names(as_source(z, layers))
+        self.x = on_solver_device(by_head(as_activations(z)))
+        self.y, _ = as_scores(y, len(self.x), sign_matters=False)
         self.folds = make_folds(cv, self.y, groups, seed)
-        heads = pd.MultiIndex.from_product([as_layers(layers, z.shape[1]), range(z.shape[2])])
-        self.heads = heads.to_frame(index=False, name=["layer", "head"])
+        self.rng = np.random.default_rng(seed)
 
     def score(
         self, targets: Float[Tensor, "row target"], *, r2: bool = False
     ) -> Float[Tensor, "metric head target"]:
         """Each head's cross-validated Spearman, and its R² if asked."""
-        return score_targets(self.x, targets, self.l2, self.folds, self.intercept, r2=r2).cpu()
+        return score_targets(self.x, targets, self.objective, self.folds, r2=r2).cpu()
