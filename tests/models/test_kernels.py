@@ -46,8 +46,21 @@ def cpu(request, monkeypatch):
             monkeypatch.setattr(operators, "onednn", lambda w: lambda x: nn.functional.linear(x, w))
         monkeypatch.setattr(operators, "has_bfloat16", lambda: True)
         monkeypatch.setattr(operators, "has_vnni", lambda: True)
+        monkeypatch.setattr(operators, "has_avx512", lambda: True)
         monkeypatch.setattr(floats, "LARGE_LAYER", 0)
         monkeypatch.setattr(int8, "LARGE_LAYER", 0)
+
+
+@x86
+def test_the_operators_work_in_this_torch():
+    assert operators.has_onednn()
+    assert operators.has_fbgemm_half()
+    assert operators.has_int8(operators.fbgemm_int8)
+    assert operators.has_int8(operators.onednn_int8)
+    weight = torch.randn(200, 576)
+    for x in inputs():
+        found = operators.onednn(operators.onednn_packed(weight))(x[None])
+        torch.testing.assert_close(found, x[None] @ weight.T, atol=1e-3, rtol=0)
 
 
 def published(dtype=torch.float32, d_in=576, d_out=200, folder=None):
@@ -86,7 +99,7 @@ def test_float_products_are_right_and_leave_their_arguments(cpu, dtype, pack, d_
         kernel = linear_kernel(layer, exact=exact, cache=cache, pack=pack)
         for x in inputs(d_in):
             before = x.clone()
-            assert error(kernel(x), layer, x) < (1e-6 if exact or dtype != torch.bfloat16 else 1e-2)
+            assert error(kernel(x), layer, x) < (1e-6 if exact or dtype == torch.float32 else 1e-2)
             assert torch.equal(x, before)
         assert kernel(torch.empty(0, d_in)).shape == (0, 200)
     assert torch.equal(layer.weight, weight)

@@ -31,6 +31,12 @@ def is_x86() -> bool:
 
 
 @cache
+def has_avx512() -> bool:
+    """Whether the CPU has AVX-512."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+@cache
 def has_bfloat16() -> bool:
     """Whether the CPU has instructions that multiply bfloat16, and oneDNN can use them."""
     return _has("_is_avx512_bf16_supported") and _works(

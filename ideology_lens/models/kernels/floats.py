@@ -16,33 +16,40 @@ Weight = Float[Tensor, "d_out d_in"]
 LARGE_LAYER = 2**21
 """From this many weights on, one row takes long enough to hide the 30 µs that each call of oneDNN costs."""
 _SMALL_PRODUCT = 2**21  # multiplications below which MKL's cheaper call wins
+_FEW_ROWS = 256
 _BLOCK = 2**20
 _FBGEMM_DEPTH = 512  # FBGEMM pads its copy to a multiple of this many inputs
 _MAX_TAIL = 192  # up to this many inputs beyond such a multiple take less room in float32 than padded
-
-
-def rounds_activations(weight: Weight) -> bool:
-    """Whether the fastest product with these weights takes and gives 16 bits, and not float32."""
-    if not weight.is_cpu:
-        return weight.dtype != torch.float32
-    # A layer this much wider than its input gives logits, which bfloat16 would round in steps of up to 1/8.
-    gives_logits = weight.shape[0] > 8 * weight.shape[1]
-    return weight.dtype == torch.bfloat16 and not gives_logits and operators.has_bfloat16()
 
 
 def plain_product(weight: Weight, *, exact: bool) -> Product:
     """The best product that reads the weights where they are."""
     if weight.dtype == torch.float32:
         return _float32(weight)
-    if rounds_activations(weight) and not exact:
-        return lambda x: linear(x.to(weight.dtype), weight).float()
-    return upcast_product(weight)
+    upcast = upcast_product(weight)
+    if exact or _gives_logits(weight):
+        return upcast
+
+    def rounded(x: Tensor) -> Tensor:
+        return linear(x.to(weight.dtype), weight).float()
+
+    if not weight.is_cpu or _multiplies_bfloat16(weight):
+        return rounded
+    # Without 16-bit instructions, torch's own product is quick for one row alone.
+    return lambda x: rounded(x) if x.numel() == weight.shape[1] else upcast(x)
 
 
 def upcast_product(weight: Tensor) -> Product:
     """A product in float32 that converts the weights as it goes, and keeps no copy."""
-    parts = blocks(weight) if weight.is_cpu else [weight]
-    return lambda x: torch.cat([_float32(part.float())(x) for part in parts], dim=-1)
+
+    def multiply(x: Tensor) -> Tensor:
+        # Many rows need wide blocks to keep the arithmetic busy.
+        size = 4 * _BLOCK if x.numel() > _FEW_ROWS * weight.shape[1] else _BLOCK
+        if weight.numel() <= size or not weight.is_cpu:
+            return _float32(weight.float())(x)
+        return torch.cat([_float32(block.float())(x) for block in blocks(weight, size)], dim=-1)
+
+    return multiply
 
 
 def packed_product(weight: Weight) -> Product | None:
@@ -66,7 +73,16 @@ def packed_product(weight: Weight) -> Product | None:
 
 def packs_bfloat16(weight: Weight) -> bool:
     """Whether `packed_product` multiplies in bfloat16. Otherwise its arithmetic is float32."""
-    return weight.is_cpu and rounds_activations(weight) and weight.numel() >= LARGE_LAYER
+    return _multiplies_bfloat16(weight) and weight.numel() >= LARGE_LAYER and not _gives_logits(weight)
+
+
+def _multiplies_bfloat16(weight: Weight) -> bool:
+    return weight.dtype == torch.bfloat16 and weight.is_cpu and operators.has_bfloat16()
+
+
+def _gives_logits(weight: Weight) -> bool:
+    """Whether a layer is as wide as only an output layer is. bfloat16 rounds logits in steps of up to 1/8."""
+    return weight.is_cpu and weight.shape[0] > 8 * weight.shape[1]
 
 
 def _float32(weight: Weight) -> Product:
@@ -75,7 +91,8 @@ def _float32(weight: Weight) -> Product:
     # MKL, which `linear` calls, is slow on a few rows, and on AMD's CPUs leaves AVX-512 unused.
     onednn = operators.onednn(weight)
     min_inputs = _SMALL_PRODUCT / weight.shape[0]
-    return lambda x: onednn(x) if x.numel() >= min_inputs else linear(x, weight)
+    max_inputs = math.inf if operators.has_avx512() else _FEW_ROWS * weight.shape[1]
+    return lambda x: onednn(x) if min_inputs <= x.numel() <= max_inputs else linear(x, weight)
 
 
 def _bfloat16(weight: Weight) -> Product:
@@ -122,6 +139,6 @@ def _half_with_tail(weight: Weight) -> Product | None:
     return multiply
 
 
-def blocks(weight: Tensor) -> tuple[Tensor, ...]:
+def blocks(weight: Tensor, size: int = _BLOCK) -> tuple[Tensor, ...]:
     """The weights in runs of whole rows, each small enough to stay in cache."""
-    return weight.split(math.ceil(_BLOCK / weight.shape[1]))
+    return weight.split(math.ceil(size / weight.shape[1]))
