@@ -73,7 +73,7 @@ def explaining_failure(name: str) -> Iterator[None]:
         raise ValueError(
             f"The weights of {name!r} are damaged or cut short ({error}). Download or copy them again."
         ) from error
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
         cause = str(error).strip().partition("\n")[0][:300]
         remedy = "" if Path(name).exists() else " Check the name, and log in to Hugging Face if it is gated."
         raise ValueError(f"Could not load the model {name!r}.{remedy} The cause: {cause}") from error

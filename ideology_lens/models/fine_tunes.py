@@ -62,8 +62,10 @@ def bridge_live(network: Any, tokenizer: Any, name: str) -> Model | None:
 
 
 def refuse_switching(model: Model, network: Any) -> None:
-    """Make a model with merged adapters fail, rather than ignore it, when `network`'s are switched."""
+    """If `network`'s adapters were merged into the model, make it fail once they are switched."""
     layers = adapter_layers(network)
+    if not layers or adapter_layers(getattr(model, "original_model", model)):
+        return
     state = adapter_state(layers)
 
     def check(*_: Any) -> None:

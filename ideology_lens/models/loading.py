@@ -101,13 +101,15 @@ def load_model(
         if options:
             raise ValueError(f"{', '.join(options)} cannot act on a model that is already loaded. Drop it.")
         _check_loaded(hf_model)
-        name = hf_model.name_or_path if name_or_folder is None else _resolve(name_or_folder)
+        name = str(hf_model.name_or_path) if name_or_folder is None else _resolve(name_or_folder)
         if tokenizer is None and not name:
             raise ValueError("This model was built in memory, so it names no tokenizer. Pass tokenizer=.")
         if tokenizer is None:
             with explaining_failure(name):
                 tokenizer = read_tokenizer(name, hub)
-        return _wrap(hf_model, adopt(tokenizer), name, asked_device, asked_dtype, hooked)
+        model = _wrap(hf_model, adopt(tokenizer), name, asked_device, asked_dtype, hooked)
+    fine_tunes.refuse_switching(model, hf_model)
+    return model
 
 
 def _from_checkpoint(
@@ -188,8 +190,6 @@ def _wrap(
         attach(model, tokenizer)
     else:
         model = _bridge(copied, tokenizer, name, is_int8)
-    if has_adapters:
-        fine_tunes.refuse_switching(model, network)
     return model
 
 
@@ -248,5 +248,9 @@ def _without_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # Moves the new objects to the oldest generation, which spares a scan of each younger one.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

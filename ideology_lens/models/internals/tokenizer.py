@@ -6,11 +6,11 @@ made themselves, the changes are traced back here.
 """
 
 import copy
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 _IS_TRUE = "kept_by_ideology_lens"
+_PUBLISHED_PREFIX = "published_prefix"
 
 
 def adopt(tokenizer: Any) -> Any:
@@ -53,12 +53,13 @@ def borrows_start_token(tokenizer: Any) -> bool:
 
 def special_prefix(tokenizer: Any) -> list[int]:
     """The special tokens that plain Hugging Face puts before a text."""
-    reloaded = tokenizer.init_kwargs.get("add_bos_token") and not vars(tokenizer).get(_IS_TRUE)
-    if reloaded and tokenizer.name_or_path:
-        # These paths name the very snapshot that was loaded, whatever its revision.
-        files = [path for key, path in tokenizer.init_kwargs.items() if key.endswith("_file") and path]
-        return list(_published_prefix(str(Path(files[0]).parent) if files else tokenizer.name_or_path))
-    return _prefix(tokenizer)
+    notes = vars(tokenizer)
+    is_reloaded = tokenizer.init_kwargs.get("add_bos_token") and tokenizer.name_or_path
+    if not is_reloaded or notes.get(_IS_TRUE):
+        return _prefix(tokenizer)
+    if _PUBLISHED_PREFIX not in notes:
+        notes[_PUBLISHED_PREFIX] = _prefix(_published(tokenizer))
+    return list(notes[_PUBLISHED_PREFIX])
 
 
 def _prefix(tokenizer: Any) -> list[int]:
@@ -68,20 +69,23 @@ def _prefix(tokenizer: Any) -> list[int]:
     return framed[:start]
 
 
-@cache
-def _published_prefix(name: str) -> list[int]:
+def _published(tokenizer: Any) -> Any:
+    """The tokenizer as its files give it."""
     from huggingface_hub import constants
-    from transformers import AutoTokenizer
 
+    name = tokenizer.name_or_path
+    # Some tokenizers remember their files' paths, which name the very snapshot that was loaded.
+    own_files = [Path(path) for key, path in tokenizer.init_kwargs.items() if key.endswith("_file") and path]
     # A model loaded with `revision=` leaves a snapshot in the cache, but nothing under "main".
     repository = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
-    files = sorted(repository.glob("snapshots/*/tokenizer*.json"), key=lambda file: -file.lstat().st_mtime)
-    for source in [name, *(file.parent for file in files)]:
+    cached = sorted(repository.glob("snapshots/*/tokenizer*.json"), key=lambda file: -file.lstat().st_mtime)
+    for source in [*(file.parent for file in own_files), name, *(file.parent for file in cached)]:
         try:
-            published = AutoTokenizer.from_pretrained(source, local_files_only=True, trust_remote_code=False)
-        except (OSError, ValueError):
+            published = type(tokenizer).from_pretrained(source, local_files_only=True)
+        except (OSError, ValueError, TypeError):
             continue
-        return _prefix(published)
+        if published.vocab_size == tokenizer.vocab_size:  # with no files, transformers makes an empty one
+            return published
     raise ValueError(
         f"TransformerLens made the tokenizer add a start token, and the files of {name!r} cannot be read to "
         "tell whether the model uses one. Load the model with il.load_model, which keeps the true tokenizer."
