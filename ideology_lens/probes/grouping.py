@@ -105,8 +105,10 @@ def _by_entity(
 ) -> Grouping:
     """Join by each likely field in turn, unless that would leave too few groups."""
     columns = {name: Field.of(str(name), table[name]) for name in table if name not in ("prompt", "score")}
-    if "name" in columns and columns["name"].values.tolist() == [label(text) for text in texts]:
-        del columns["name"]  # only the start of the prompt, which il.data.read puts there
+    if "name" in columns and _is_start_of(
+        columns["name"], table["text"].map(str) if "text" in table else texts
+    ):
+        del columns["name"]
     named = [field for name, field in columns.items() if _ENTITY_COLUMN.fullmatch(column_key(name))]
     others = [field for name, field in columns.items() if name not in _NEVER_ENTITIES]
     declared = [columns["group"]] if "group" in columns else []
@@ -119,7 +121,8 @@ def _by_entity(
 
     suspects = _suspects(others, named, texts, y, category)
     unresolved = []
-    for field in filter(_repeats, [*named, *suspects, *declared]):
+    # A field that joins only the odd namesake must not stand in the way of one that joins rows as a rule.
+    for field in sorted(filter(_repeats, [*named, *suspects, *declared]), key=_rarely_repeats):
         merged = grouping.joined(field.name, field.codes)
         # What is constant for each of the entities found so far, like their party or state, describes them.
         is_attribute = grouping.has_entities and merged.n_groups == field.n_values
@@ -163,7 +166,9 @@ def _suspects(
     for field in parts:
         share, p = field.explains(y)
         is_finest = is_panel and field.n_values == most_values
-        is_like_names = field.is_names or field.is_rarest or (field.name in shown and field.is_words)
+        # In a large corpus even the rarest word recurs, and says something about the score.
+        is_handle = field.is_rarest and share >= _ONE_SCORE_EACH
+        is_like_names = field.is_names or is_handle or (field.name in shown and field.is_words)
         if is_panel:
             is_suspect = is_finest or is_like_names
         else:
@@ -182,6 +187,15 @@ def _suspects(
             if share >= _ONE_SCORE_EACH and p < _SIGNIFICANT:
                 evidence.append((share, field))
     return [field for _, field in sorted(evidence, key=lambda pair: -pair[0])]
+
+
+def _is_start_of(names: Field, texts: Sequence[str]) -> bool:
+    """Whether the names are only the texts' first words, as the data sets of texts have them."""
+    return bool(np.mean([name == label(text) for name, text in zip(names.values, texts, strict=True)]) > 0.9)
+
+
+def _rarely_repeats(field: Field) -> bool:
+    return not Grouping(field.codes).has_entities
 
 
 def _repeats(field: Field) -> bool:

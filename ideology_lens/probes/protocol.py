@@ -4,10 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import torch
-from torch import Tensor
 
 from ..core.arguments import check_choice
 from ..core.files import PathLike
@@ -18,16 +15,13 @@ from ..engine.reading import check_layers
 from ..models.adapter import Model, check_model
 from ..models.chat import ChatOptions
 from ..stats.crossval import cross_validate
-from ..stats.held_out import category_baseline, score, score_within
-from ..stats.ranks import spearman
-from ..stats.solution import Folds
+from ..stats.held_out import category_baseline
 from .estimator import HeadProbes
+from .evaluation import PAPER_FOLDS, evaluate_nested, evaluate_paper
 from .inputs import as_activations, as_scores, by_head, make_folds
-from .nesting import DEFAULT_FOLDS, default_k, nested_predictions, nested_probes, outer_folds
+from .nesting import DEFAULT_FOLDS, default_k, nested_probes, outer_folds
 from .rows import Rows
 from .study import Study
-
-_PAPER_FOLDS = 2
 
 
 def probe(
@@ -85,7 +79,7 @@ def probe(
         probes = nested_probes(as_site(site), k, l2, cv, seed)
     else:
         rows = _with_paper_prompts(rows)
-        cv = _PAPER_FOLDS if cv is None else cv
+        cv = PAPER_FOLDS if cv is None else cv
         k = default_k(as_site(site)) if k is None else k
         probes = HeadProbes(1.0 if l2 is None else l2, intercept=False, cv=cv, k=k, seed=seed)
 
@@ -104,25 +98,25 @@ def probe(
     z = as_activations(z, check_finite=False)
 
     if is_nested:
-        predicted, overall, within, k_curve = _nested_scores(probes, z, y, groups, rows.categories, folds)
+        found = evaluate_nested(probes, z, y, groups, rows.categories, folds)
     else:
-        predicted, overall, within, k_curve = _paper_scores(probes, z, y, groups, rows.categories)
+        found = evaluate_paper(probes, z, y, groups, rows.categories)
     each_head = cross_validate(by_head(z), y, replace(objective, l2=[probes.l2_]), folds)
     head_predictions = torch.full((len(y), each_head.predicted.shape[1]), torch.nan)
     head_predictions[each_head.rows.cpu()] = each_head.predicted[0].T.cpu().float()
 
     info = getattr(data, "info", None)
     return Study(
-        spearman=overall[1],
-        interval=overall[2:],
+        spearman=found.overall.spearman,
+        interval=(found.overall.low, found.overall.high),
         protocol=protocol,
-        predictions=rows.with_predictions(predicted),
+        predictions=rows.with_predictions(found.predicted),
         probes=probes,
         head_predictions=head_predictions.view(z.shape[:3]),
         category=rows.category,
         baseline=category_baseline(y, rows.categories, folds) if rows.category else None,
-        within=within,
-        k_curve=k_curve,
+        within=found.within,
+        k_curve=found.k_curve,
         settings={
             "cv": len(folds),
             "group": " and ".join(grouping.by) if is_nested and grouping.by else None,
@@ -134,51 +128,6 @@ def probe(
             "data": {name: getattr(info, name, "") for name in ("description", "citation")},
         },
     )
-
-
-Evaluation = tuple[Tensor, tuple[int, float, float, float], pd.DataFrame, pd.DataFrame]
-"""Each row's prediction, the overall score, the scores within categories, and the curve over K."""
-
-
-def _nested_scores(
-    probes: HeadProbes, z: Tensor, y: Tensor, groups: np.ndarray, categories: pd.Series | None, folds: Folds
-) -> Evaluation:
-    sizes = probes.k_curve_["k"].tolist()
-    by_size = nested_predictions(probes, z, y, groups, folds, sizes)
-    chosen = by_size[sizes.index(min(probes.k, sizes[-1]))]
-    predicted = chosen.pooled()
-    tested = ~predicted.isnan()
-    curve = [float(spearman(each.pooled()[tested], y[tested])) for each in by_size]
-    return (
-        predicted,
-        score(predicted, y, groups, cross_validated=True),
-        score_within(chosen.pooled, y, groups, categories, cross_validated=True),
-        pd.DataFrame({"k": sizes, "spearman": curve}),
-    )
-
-
-def _paper_scores(
-    probes: HeadProbes, z: Tensor, y: Tensor, groups: np.ndarray, categories: pd.Series | None
-) -> Evaluation:
-    """The paper's numbers, with intervals that reach as far as those of a nested test of the same probes.
-
-    The numbers are optimistic, so an interval around them alone would often miss what fresh rows give.
-    """
-    predicted = probes.cv_predictions_.cpu().double()
-    n, value, low, high = score(predicted, y, groups, cross_validated=False)
-    within = score_within(lambda rows: predicted[rows], y, groups, categories, cross_validated=False)
-    try:
-        folds = outer_folds(DEFAULT_FOLDS, y, groups, probes.seed)
-    except ValueError:  # too few rows for a nested test, so nothing bounds the truth
-        return predicted, (n, value, -1.0, 1.0), within.assign(low=-1.0, high=1.0), probes.k_curve_
-    nested = HeadProbes(**probes.get_params(deep=False) | {"cv": _PAPER_FOLDS})
-    (held_out,) = nested_predictions(nested, z, y, groups, folds, [probes.k])
-    *_, nested_low, nested_high = score(held_out.pooled(), y, groups, cross_validated=True)
-    ends = score_within(held_out.pooled, y, groups, categories, cross_validated=True)
-    ends = ends.set_index("category").loc[within["category"]]
-    within["low"] = np.minimum(within["low"], ends["low"].to_numpy())
-    within["high"] = np.maximum(within["high"], ends["high"].to_numpy())
-    return predicted, (n, value, min(low, nested_low), max(high, nested_high)), within, probes.k_curve_
 
 
 def _with_paper_prompts(rows: Rows) -> Rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,14 @@ from .intervals import correlation_interval
 from .ranks import spearman, unit_ranks
 from .solution import Folds
 
-SCORE_COLUMNS = ["n", "spearman", "low", "high"]
-Score = tuple[int, float, float, float]
-"""A number of rows, their Spearman, and the ends of its 95% interval."""
+
+class Score(NamedTuple):
+    """A number of rows, their Spearman, and the ends of its 95% interval."""
+
+    n: int
+    spearman: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -60,12 +66,12 @@ def score(
     pairs = torch.stack([predicted, y])[:, has_prediction]
     n = pairs.shape[1]
     low, high = correlation_interval(
-        lambda rows: spearman(*pairs[:, rows]),
+        lambda rows: unit_ranks(pairs[:, rows]).prod(0).sum().clamp(-1, 1),
         n,
         groups=groups[has_prediction.numpy()],
         cross_validated=cross_validated,
     )
-    return n, float(spearman(*pairs)), float(low), float(high)
+    return Score(n, float(spearman(*pairs)), float(low), float(high))
 
 
 def score_within(
@@ -87,7 +93,7 @@ def score_within(
             lines.append(
                 (category, *score(predicted, y[rows], groups[rows], cross_validated=cross_validated))
             )
-    return pd.DataFrame(lines, columns=["category", *SCORE_COLUMNS])
+    return pd.DataFrame(lines, columns=["category", *Score._fields])
 
 
 def category_baseline(y: Float[Tensor, " row"], categories: pd.Series, folds: Folds) -> float | None:

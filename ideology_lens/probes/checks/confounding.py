@@ -23,7 +23,7 @@ from ...models.adapter import Model
 from ...models.chat import ChatOptions
 from ...models.internals.boot import random_twin
 from ...plots import checks as plots
-from ...stats.held_out import SCORE_COLUMNS, FoldPredictions, score, score_within
+from ...stats.held_out import FoldPredictions, Score, score, score_within
 from ...stats.solution import Folds
 from ..inputs import as_activations, as_scores
 from ..nesting import DEFAULT_FOLDS, L2_PATH, nested_predictions, nested_probes, outer_folds
@@ -121,7 +121,7 @@ def confounds(
     for names in removals:
         design = torch.tensor(pd.get_dummies(rows.table[names].map(str)).to_numpy(float))
         lines.append(
-            line(f"without {', '.join(names)}", *_without(design, z, y, folds, partial(predict, probed)))
+            line(f"without {', '.join(names)}", *without(design, z, y, folds, partial(predict, probed)))
         )
     for name in baselines:
         if name == "characters":
@@ -131,7 +131,7 @@ def confounds(
             lines.append(line(name, predict(probed, read(random_twin(model, seed), probed), y, folds)))
         elif probed is not RESID:
             lines.append(line(name, predict(RESID, read(model, RESID), y, folds)))
-    table = pd.DataFrame(lines, columns=["check", *SCORE_COLUMNS])
+    table = pd.DataFrame(lines, columns=["check", *Score._fields])
     return Confounds(table, " and ".join(grouping.by) or "row", grouping.n_groups)
 
 
@@ -148,7 +148,7 @@ def _removals(table: pd.DataFrame, y: Tensor, remove: Sequence[str] | None) -> l
     return [*alone, names] if len(names) > 1 else alone
 
 
-def _without(
+def without(
     design: Float[Tensor, "row column"],
     z: Float[Tensor, "row layer head d_head"],
     y: Float[Tensor, " row"],
