@@ -36,7 +36,7 @@ def t_interval(values: ArrayLike) -> tuple[float, float]:
 
 
 def mean_interval(values: pd.Series, keys: list[pd.Series], units: pd.Series | None = None) -> pd.DataFrame:
-    """The `mean` for each combination of keys, with `n` values and a t interval from `low` to `high`.
+    """The `mean` for each combination of keys, with `n` units and a t interval from `low` to `high`.
 
     Args:
         values: One number a row.
@@ -52,7 +52,7 @@ def mean_interval(values: pd.Series, keys: list[pd.Series], units: pd.Series | N
         if part["unit"].nunique() > 1:
             independent = independent.groupby(part["unit"].to_numpy()).mean()
         low, high = t_interval(independent)
-        return pd.Series({"mean": independent.mean(), "n": part["value"].count(), "low": low, "high": high})
+        return pd.Series({"mean": independent.mean(), "n": independent.count(), "low": low, "high": high})
 
     return rows.groupby(keys).apply(summarize).astype({"n": int}).reset_index()
 
