@@ -2,6 +2,9 @@
 
 This needs the `gguf` package, and `llama-bench` and `llama-batched-bench` on PATH (conda-forge's `llama.cpp`
 has both). Run `python experiments/benchmarks/llama_cpp.py MODEL` for the two numbers alone.
+
+Say which build a ratio was measured against: conda-forge's build 9222 uses no AVX2, so one compiled for the
+CPU at hand should be faster.
 """
 
 import json

@@ -216,6 +216,14 @@ def test_int8_weights_can_be_read_but_not_edited():
     with pytest.raises(ValueError, match="cannot be edited"):
         quantized.weight[0] = 0
     assert quantized.digest == Int8Linear(layer).digest != Int8Linear(published()).digest
+    with pytest.raises(ValueError, match="cannot be edited"):
+        quantized.weight.data = torch.zeros(200, 576)
+    with pytest.raises(ValueError, match="cannot be edited"):
+        quantized.bfloat16()
+    quantized(torch.ones(576))
+    quantized.weight.data[:, :4].zero_()
+    with pytest.raises(ValueError, match="cannot be edited"):
+        quantized(torch.ones(576))
 
 
 def test_quantize_frees_the_old_weights_and_refuses_what_it_cannot_do():

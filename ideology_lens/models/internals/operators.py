@@ -21,6 +21,7 @@ Product = Callable[[Float[Tensor, "... d_in"]], Float[Tensor, "... d_out"]]
 
 INT8_MAX = 127
 _ZERO_POINT = 128  # x86 multiplies unsigned activations by signed weights
+_TYPICAL_ROWS = 64  # oneDNN picks a layout for this many, and then uses it for any number
 _checking = threading.Lock()  # `catch_warnings` is not thread-safe
 
 
@@ -83,7 +84,7 @@ def onednn(weight: Float[Tensor, "d_out d_in"], bias: Tensor | None = None) -> P
 
 def onednn_packed(weight: Float[Tensor, "d_out d_in"]) -> Tensor:
     """A copy of the weights in the layout that oneDNN reads fastest."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)
+    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
 
 
 def fbgemm_half(weight: Float[Tensor, "d_out d_in"]) -> Product:
@@ -122,9 +123,9 @@ def fbgemm_int8(integers: Int8[Tensor, "d_out d_in"], scales: Float[Tensor, " d_
 def onednn_int8(integers: Int8[Tensor, "d_out d_in"], scales: Float[Tensor, " d_out"]) -> Int8Product:
     """oneDNN's int8 product, which keeps the weights packed only on a CPU with VNNI."""
     zero_points = torch.zeros(len(scales), dtype=torch.long)
-    packed = torch.ops.onednn.qlinear_prepack(integers, None)
+    packed = torch.ops.onednn.qlinear_prepack(integers, [_TYPICAL_ROWS, integers.shape[1]])
     linear = torch.ops.onednn.qlinear_pointwise.default
-    options = (packed, scales, zero_points, None, 1.0, 0, torch.float32, "none", [], "")
+    options: tuple[Any, ...] = (packed, scales, zero_points, None, 1.0, 0, torch.float32, "none", [], "")
     return Int8Product(
         prepare=_to_bytes,
         multiply=lambda x: linear(x, 1 / INT8_MAX, _ZERO_POINT, *options),
@@ -133,26 +134,43 @@ def onednn_int8(integers: Int8[Tensor, "d_out d_in"], scales: Float[Tensor, " d_
 
 
 class LazyMatrix(Tensor):
-    """A read-only float32 matrix without storage. Any operation on it gets a fresh copy from `compute`."""
+    """A read-only float32 matrix without storage. Any operation on it gets a fresh copy from its source."""
 
     def __new__(cls, source: Any) -> Self:
         """Wrap an object that has a `shape` and a method `compute()`."""
-        return Tensor._make_wrapper_subclass(cls, source.shape, dtype=torch.float32, device="cpu")
+        with torch.inference_mode(False):
+            return Tensor._make_wrapper_subclass(
+                cls, source.shape, dtype=torch.float32, device=torch.device("cpu")
+            )
 
     def __init__(self, source: Any) -> None:
         self.source = source
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if func is torch.ops.aten.detach.default:
-            with torch.inference_mode(False):
-                return cls(args[0].source)
+            return cls(args[0].source)
         if func._schema.is_mutable and isinstance(args[0], cls):
             raise ValueError(_READ_ONLY)
         # Torch treats the result of a view as this tensor's, which must not be an inference tensor.
         with torch.inference_mode(torch.is_inference_mode_enabled() and not func.is_view):
             args, kwargs = tree_map_only(cls, lambda lazy: lazy.source.compute(), (args, kwargs or {}))
             return func(*args, **kwargs)
+
+    def check_unedited(self) -> None:
+        """Refuse to go on after an edit of a view, which reached only a copy but moved the shared version."""
+        if self._version:
+            raise ValueError(_READ_ONLY)
+
+    @property
+    def data(self) -> Tensor:
+        """The same matrix."""
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        if getattr(value, "source", None) is not self.source:  # `Module.to` assigns each weight to itself
+            raise ValueError(_READ_ONLY)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         raise ValueError(_READ_ONLY)
@@ -161,7 +179,9 @@ class LazyMatrix(Tensor):
         return self
 
 
-_READ_ONLY = "The weights of an int8 model cannot be edited. Load it in float32 or bfloat16 to edit them."
+_READ_ONLY = (
+    "An int8 model's weights cannot be edited, moved or cast. Load it in float32 or bfloat16 for that."
+)
 
 
 def _unchanged(x: Tensor) -> Tensor:

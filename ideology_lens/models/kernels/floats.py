@@ -9,7 +9,6 @@ from torch.nn.functional import linear
 
 from ..internals import operators
 from ..internals.operators import Product
-from .memory import is_mapped, page_out
 
 Weight = Float[Tensor, "d_out d_in"]
 
@@ -62,13 +61,11 @@ def packed_product(weight: Weight) -> Product | None:
     if weight.dtype == torch.float32:
         return _half(weight)
     # A copy of 16-bit weights is as large as they are. It is made only for weights that are mapped from their
-    # checkpoint, since the system can drop those from memory and read them again if they are wanted.
-    if weight.itemsize != 2 or not is_mapped(weight):
+    # checkpoint, whose pages count as resident but which the system reclaims when it needs the room.
+    is_mapped = not weight.untyped_storage().resizable()
+    if weight.itemsize != 2 or not is_mapped:
         return None
-    product = _bfloat16(weight) if packs_bfloat16(weight) else _half(weight)
-    if product is not None:
-        page_out(weight)
-    return product
+    return _bfloat16(weight) if packs_bfloat16(weight) else _half(weight)
 
 
 def packs_bfloat16(weight: Weight) -> bool:

@@ -1,5 +1,7 @@
 """A linear layer as a function from float32 to float32."""
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -9,7 +11,6 @@ from torch import Tensor, nn
 
 from ..internals.operators import LazyMatrix, Product
 from .floats import packed_product, packs_bfloat16, plain_product
-from .memory import trim_heap
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _MAX_WORKERS = 8  # each holds one layer in float32
@@ -47,10 +48,9 @@ def linear_kernel(module: nn.Linear, *, exact: bool, cache: dict[str, Any], pack
     weight = module.weight
     product: Product | None = None
     if isinstance(weight, LazyMatrix):
+        weight.check_unedited()
         product = weight.source.multiply_exactly if exact else weight.source.multiply
-    elif packs_bfloat16(weight):  # this copy is quick to make, and is faster for any number of rows
-        product = None if exact else _packed(module, cache)
-    elif pack:
+    elif pack and not (exact and packs_bfloat16(weight)):
         product = _packed(module, cache)
     multiply = product or plain_product(weight.detach(), exact=exact)
     bias = None if module.bias is None else module.bias.detach().float()
@@ -76,7 +76,9 @@ def for_each_layer(pack: Callable[[Any], object], layers: Iterable[Any]) -> None
     """Pack layers side by side, since FBGEMM packs each on one core."""
     with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_WORKERS)) as workers:
         list(workers.map(pack, layers))
-    trim_heap()
+    # glibc would keep the freed temporaries between the packed layers, which can be half as large as those.
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _packed(module: nn.Linear, cache: dict[str, Any]) -> Product | None:

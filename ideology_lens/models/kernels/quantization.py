@@ -1,5 +1,7 @@
 """Turning a network's linear layers into int8."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -11,8 +13,8 @@ from .linear import for_each_layer, linear_kernel
 class Int8Linear(nn.Linear):
     """A linear layer on the CPU that multiplies in int8, and takes and gives float32.
 
-    `weight` reads as the float32 matrix that the integers stand for, which is computed anew at each use. So
-    it cannot be edited, and an edit of a slice of it reaches only a copy. `digest` identifies the integers.
+    `weight` reads as the float32 matrix that the integers stand for, which is computed anew at each use and
+    cannot be edited. `digest` identifies the integers.
 
     Args:
         layer: The layer to quantise, which is left as it is.
@@ -57,7 +59,8 @@ def quantize(network: nn.Module) -> None:
     def swap(name: str) -> None:
         # A value projection all but ignores the outlier channels, which queries and keys rely on.
         balance = name.endswith("v_proj")
-        network.set_submodule(name, Int8Linear(network.get_submodule(name), balance=balance))
+        layer = cast(nn.Linear, network.get_submodule(name))
+        network.set_submodule(name, Int8Linear(layer, balance=balance))
 
     # Names and not modules, so that each layer's old weights are freed as soon as it is swapped.
     names = [name for name, module in network.named_modules() if type(module) is nn.Linear]
