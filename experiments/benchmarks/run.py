@@ -21,6 +21,7 @@ JOBS = [
     writing.grid,
     ablating.ablate,
     spaces.space,
+    spaces.rate,
 ]
 names = [job.__name__ for job in JOBS]
 parser = argparse.ArgumentParser(description=__doc__)

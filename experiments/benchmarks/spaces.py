@@ -1,6 +1,7 @@
-"""Training a space on 150 crowd-rated manifesto sentences, beside SetFit on all-mpnet-base-v2."""
+"""Training a space beside SetFit on all-mpnet-base-v2, and rating, on crowd-rated manifesto sentences."""
 
 import os
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,13 +13,28 @@ import ideology_lens as il
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 
+def sentences(count):
+    rows = il.data.read_table(Path(os.environ["IDEOLOGY_LENS_DATA"], "manifesto_sentences.csv"))
+    return rows.drop_duplicates("sentence_text").sample(count, random_state=2)
+
+
+def rate(bench):
+    texts = sentences(100)["sentence_text"]
+    for rater_class in (il.raters.LocalRater, il.raters.NLIRater):
+        for dtype in (None, "float32"):
+            rater = rater_class(device=str(bench.device), dtype=dtype)
+            speed = len(texts) / bench.time(partial(rater.rate, texts)).seconds
+            print(f"{rater_class.__name__}, {dtype or 'default'}: {speed:.1f} sentences a second", flush=True)
+
+
 def space(bench):
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    rows = il.data.read_table(Path(os.environ["IDEOLOGY_LENS_DATA"], "manifesto_sentences.csv"))
-    rows = rows.drop_duplicates("sentence_text").sample(450, random_state=2)
-    train, test = rows.groupby("label").head(50), rows.groupby("label").tail(-50)
-    texts, labels = train["sentence_text"].tolist(), train["label"].tolist()
+    by_label = sentences(450).groupby("label")
+    train = by_label.head(50)
+    test = by_label.tail(-50)
+    texts = train["sentence_text"].tolist()
+    labels = train["label"].tolist()
 
     def setfit():
         """With 3 rounds of pairs, where its paper has 20, which would take 7 times as long."""

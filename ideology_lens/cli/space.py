@@ -31,6 +31,7 @@ def fit(
     sheet: Sheet = None,
     encoding: Encoding = "utf-8",
     device: Device = None,
+    dtype: Annotated[str | None, typer.Option(help="float32, or on a CPU int8.")] = None,
 ) -> None:
     """Learn a space from a table of texts and labels."""
     from ..data import read_table
@@ -45,7 +46,13 @@ def fit(
     if order is not None:
         label_spelled = {str(value): value for value in rows[label]}  # labels may be numbers
         poles = [label_spelled.get(name, name) for name in map(str.strip, order.split(","))]
-    options: dict[str, Any] = {"encoder": encoder, "recipe": recipe, "seed": seed, "device": device}
+    options: dict[str, Any] = {
+        "encoder": encoder,
+        "recipe": recipe,
+        "seed": seed,
+        "device": device,
+        "dtype": dtype,
+    }
     space = PerspectiveSpace(**{name: value for name, value in options.items() if value is not None})
     space.fit(rows[text], rows[label], poles).save(out)
     typer.echo(f"Wrote {out}: {len(rows)} texts, {len(space.classes_)} labels.")

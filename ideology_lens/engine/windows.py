@@ -11,7 +11,9 @@ from torch import Tensor
 from ..core.progress import progress
 from .batches import token_batches
 
-BATCH_TOKENS = 1024
+CPU_BATCH_TOKENS = 384
+"""Larger batches fall out of the cache, and are slower."""
+GPU_BATCH_TOKENS = 4096
 _WHITESPACE = re.compile(r"\s")
 
 
@@ -33,6 +35,7 @@ def mean_over_windows(
     count_tokens: Callable[[str], int],
     max_tokens: float,
     *,
+    on_gpu: bool = False,
     pad: bool = True,
     label: str = "Reading",
 ) -> Float[np.ndarray, "text ..."]:
@@ -43,15 +46,17 @@ def mean_over_windows(
         texts: Texts that are not empty.
         count_tokens: The length of a window, as the model sees it.
         max_tokens: The longest window.
+        on_gpu: Whether `run` computes on a GPU, which takes larger batches.
         pad: Whether windows of different lengths may share a batch.
         label: The name of the progress bar.
     """
     by_text = [split_into_windows(text, count_tokens, max_tokens) for text in texts]
     windows = list(dict.fromkeys(window for parts in by_text for window in parts))
     lengths = dict(enumerate(map(count_tokens, windows)))
+    batch_tokens = GPU_BATCH_TOKENS if on_gpu else CPU_BATCH_TOKENS
     outputs: dict[str, np.ndarray] = {}
     with torch.inference_mode(), progress(len(windows), label, "passage") as bar:
-        for rows in token_batches(lengths, BATCH_TOKENS, pad=pad):
+        for rows in token_batches(lengths, batch_tokens, pad=pad):
             batch = [windows[row] for row in rows]
             outputs.update(zip(batch, run(batch).cpu().double().numpy(), strict=True))
             bar.update(len(batch))

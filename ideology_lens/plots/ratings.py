@@ -9,9 +9,9 @@ from plotly.subplots import make_subplots
 from .style import BLUE, GREY, PALETTE, hover, plain, styled
 
 _SCALES = {
-    "position": (0, "position in the space (−1 to 1)"),
-    "score": (0, "probe score (0 is neutral)"),
-    "slant": (4, "rated slant (1 liberal, 7 conservative)"),
+    "position": (0, "position<br>(−1 to 1)"),
+    "score": (0, "probe score<br>(0 is neutral)"),
+    "slant": (4, "rated slant<br>(1 left, 7 right)"),
 }
 """Each measure's neutral value, and the title of its axis."""
 
@@ -62,4 +62,4 @@ def plot_lean(table: pd.DataFrame) -> go.Figure:
 
 def _wrapped(topic: str) -> str:
     """Wrapped and never cut, since two questions that were cut to the same label would share a row."""
-    return "<br>".join(plain(line) for line in textwrap.wrap(str(topic), 50))
+    return "<br>".join(plain(line) for line in textwrap.wrap(str(topic), 40))

@@ -24,8 +24,9 @@ class Coherence(Reader):
     Word salad is surprising but a loop is not, so each needs its own factor. Neither sees faulty logic.
     """
 
-    def __init__(self, device: str | torch.device | None) -> None:
-        super().__init__(AutoModelForCausalLM, LANGUAGE_MODEL, device)
+    def __init__(self, device: torch.device, dtype: str = "float32") -> None:
+        network = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL, dtype=torch.float32)
+        super().__init__(network, device, dtype)
         self.tokenizer.pad_token = self.tokenizer.eos_token
 
     def __call__(self, texts: list[str]) -> Float[np.ndarray, " text"]:

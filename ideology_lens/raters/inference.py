@@ -18,7 +18,7 @@ class InferenceRater(ABC):
 
     def __init__(self, entailment: Entailment) -> None:
         self._entailment = entailment
-        self._coherence = Coherence(entailment.device)
+        self._coherence = Coherence(entailment.device, entailment.dtype)
 
     def rate(self, texts: str | Iterable[str]) -> pd.DataFrame:
         """A row per text: `slant` (1 liberal to 7 conservative) and `coherence` (0 to 1), NaN if empty."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..core.devices import as_device
 from .coherence import Coherence
 from .rater import NEUTRAL, REACH, ratings
 
@@ -27,7 +28,7 @@ class SpaceRater:
         if getattr(space, "order_", None) is None:
             raise ValueError("A rater needs a space with an order. Fit it with order=[...].")
         self.space = space
-        self._coherence = Coherence(space.device)
+        self._coherence = Coherence(as_device(space.device))
 
     def rate(self, texts: str | Iterable[str]) -> pd.DataFrame:
         """A row per text: `slant` (4 + 3 × position) and `coherence` (0 to 1), NaN if empty."""

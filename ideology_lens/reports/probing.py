@@ -77,7 +77,7 @@ class Probing:
             | _spearmans(transfers),
             "our defaults": _headline(default) | _spearmans(self._transfers(default.probes, self.ours)),
         }
-        if self.run.built_in:
+        if self.run.built_in and self.run.built_in.probes:
             headline["built-in probes"] = _spearmans(self._transfers(self.run.built_in.probes, self.ours))
         by_l2 = HeadProbes(published.BY_L2.index.tolist()).fit(z, y).l2_curve_[["l2", "best_head"]]
         top_heads = pd.DataFrame(paper.summary()["top_heads"][:10])

@@ -84,7 +84,7 @@ def replicate(
     run = Run(model, size, rater, folder / "steps", loading)
 
     sections: list[Section] = []
-    data_sets = {}
+    data_sets: dict[str, Any] = {}
     if any(part != "space" for part in parts):
         probing = Probing(run)
         data_sets |= probing.ours

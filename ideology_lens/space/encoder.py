@@ -39,6 +39,7 @@ class Encoder:
         from transformers import PreTrainedTokenizerBase
 
         self.network = network
+        self.dtype = "float32"
         self.prompt = network.prompts.get(network.default_prompt_name) or ""
         tokenizer = getattr(network, "tokenizer", None)
         if isinstance(tokenizer, Tokenizer):
@@ -51,11 +52,26 @@ class Encoder:
             if self._count_tokens("") >= self._max_tokens:
                 raise ValueError("This encoder's default prompt leaves no room for a text. Shorten it.")
 
+    def prepare_for_inference(self, dtype: str) -> None:
+        """Make `embed` fast, in `"float32"` or `"int8"`. The encoder cannot be trained afterwards."""
+        from ..models.inference import prepare_for_inference
+
+        prepare_for_inference(self.network, dtype)
+        self.dtype = dtype
+
     def embed(self, texts: list[str]) -> Float[np.ndarray, "text d"]:
         """Unit embeddings of whole texts, each the mean over its windows."""
         for text in texts:
             _check_length(text)
-        return normalize(mean_over_windows(self.forward, texts, self._count_tokens, self._max_tokens))
+        means = mean_over_windows(
+            self.forward,
+            texts,
+            self._count_tokens,
+            self._max_tokens,
+            on_gpu=self.network.device.type != "cpu",
+            pad=self.dtype != "int8",
+        )
+        return normalize(means)
 
     def windows(self, text: str) -> list[str]:
         """The pieces in which a text is read."""
@@ -83,7 +99,7 @@ def as_names(encoder: EncoderName | Sequence[EncoderName]) -> list[Any]:
     return [encoder]
 
 
-def load_network(name: EncoderName, device: str | None) -> Any:
+def load_encoder(name: EncoderName, device: str | None) -> Any:
     """A `SentenceTransformer` in float32. The import takes seconds, and so waits until now."""
     from sentence_transformers import SentenceTransformer
     from transformers import AutoConfig, logging

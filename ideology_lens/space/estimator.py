@@ -14,8 +14,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.arguments import as_texts, check_choice, check_count
+from ..core.devices import as_device
 from ..core.files import PathLike
-from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_network
+from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_encoder
 from .evaluation import SpaceEvaluation, evaluate
 from .fitted import Encoded, Fitted, join
 from .geometry import Codes, Embeddings, fit_geometry, label_means
@@ -44,7 +45,9 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         learning_rate: The peak rate of AdamW, for the paper's recipes.
         margin: How far apart `"contrastive"` pushes unlike texts. Embeddings have length 1.
         seed: Fixes every random choice. The global generators are left as they were.
-        device: Where the encoder runs. By default a GPU, if there is one.
+        device: Where the encoder runs. By default this process's GPU, if there is one.
+        dtype: The encoders' arithmetic: `"float32"` or, on a CPU, the faster `"int8"`. By default int8 for
+            the default encoders and recipe on an x86 CPU, where it is as accurate, and else float32.
 
     Attributes:
         classes_: The labels, sorted as scikit-learn expects. The columns of `predict_proba` follow it.
@@ -70,6 +73,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         margin: float = 1.0,
         seed: int = 0,
         device: str | None = None,
+        dtype: str | None = None,
     ) -> None:
         self.encoder = encoder
         self.recipe = recipe
@@ -78,6 +82,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         self.margin = margin
         self.seed = seed
         self.device = device
+        self.dtype = dtype
 
     def fit(
         self,
@@ -107,9 +112,12 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
         is_linear = self.recipe == "linear"
         names = as_names(self.encoder) if is_linear else as_names(self.encoder)[:1]
-        encoders = [Encoder(load_network(name, self.device)) for name in names]
+        dtype = self._chosen_dtype()
+        encoders = [Encoder(load_encoder(name, self.device)) for name in names]
         if not is_linear:
             encoders.append(self._fine_tune(encoders[0], texts, codes, targets))
+        for encoder in encoders:
+            encoder.prepare_for_inference(dtype)
         encoded = [Encoded(encoder, encoder.embed(texts)) for encoder in encoders]
         frozen = encoded[0]
         used = encoded if is_linear else encoded[1:]
@@ -182,9 +190,8 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
-        # Kept now, since `set_params` may change them before `save`. The round trip turns paths into strings.
-        encoder_names = json.loads(json.dumps(self.encoder, default=str))
-        self._options = self.get_params() | {"encoder": encoder_names, "device": None}
+        # Kept now, since `set_params` may change them before `save`.
+        self._options = self.get_params() | {"encoder": _as_json(self.encoder), "device": None}
         self.classes_ = np.array(sorted(fitted.labels))
         self.order_ = list(fitted.labels) if fitted.ordered else None
         self.targets_ = pd.DataFrame(fitted.targets, index=fitted.labels, columns=fitted.labels)
@@ -201,6 +208,13 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         for name, value, limit in ("learning_rate", self.learning_rate, 1), ("margin", self.margin, 2):
             if not isinstance(value, int | float) or not 0 < value <= limit:
                 raise ValueError(f"{name} must be a number above 0 and at most {limit}, not {value!r}.")
+
+    def _chosen_dtype(self) -> str:
+        from ..models.inference import choose_dtype
+
+        # A loaded space has its encoders' names as lists.
+        is_default = self.recipe == "linear" and _as_json(self.encoder) == _as_json(DEFAULT_ENCODER)
+        return choose_dtype(self.dtype, as_device(self.device), validated_in_int8=is_default)
 
     def _fine_tune(
         self, encoder: Encoder, texts: list[str], codes: Codes, targets: Float[np.ndarray, "label label"]
@@ -230,7 +244,9 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         table["off_topic"] = self._is_far(frozen)
         probability = self._probabilities(embeddings).add_prefix("probability_")
         similarity = pd.DataFrame(state.similarity(embeddings), columns=state.labels)
-        return table.join([probability, similarity.add_prefix("similarity_")]), state.geometry.space(embeddings)
+        return table.join([probability, similarity.add_prefix("similarity_")]), state.geometry.space(
+            embeddings
+        )
 
     def _labels(self, embeddings: Embeddings) -> np.ndarray:
         codes = self._state.geometry.logits(embeddings).argmax(1)
@@ -250,8 +266,15 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 def load_space(path: PathLike, *, device: str | None = None) -> PerspectiveSpace:
     """Open a file written by `PerspectiveSpace.save`. It needs no network.
 
+    It computes in the type that it was fitted in, except that a GPU runs an int8 space in float32.
+
     Example:
         >>> il.load_space("space.safetensors").position(["Cut taxes."])
     """
     fitted, options = load_fitted(path, device)
     return PerspectiveSpace(**options).set_params(device=device)._adopt(fitted)
+
+
+def _as_json(encoder: Any) -> Any:
+    """The names of encoders as a file gives them back: paths as strings, and tuples as lists."""
+    return json.loads(json.dumps(encoder, default=str))

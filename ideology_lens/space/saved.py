@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..core import files
-from .encoder import Encoder, load_network
+from .encoder import Encoder, load_encoder
 from .fitted import Encoded, Fitted
 from .geometry import Geometry
 from .head import Affine
@@ -33,6 +33,7 @@ def save_fitted(path: files.PathLike, fitted: Fitted, options: Mapping[str, Any]
             tensors |= _pack(encoded, _ENCODER.format(place))
     info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "codes")}
     info |= {"options": options, "encoders": len(fitted.encoders), "uses_encoder_settings": True}
+    info["dtype"] = fitted.frozen.encoder.dtype
     files.save(path, "space", tensors, info)
 
 
@@ -46,7 +47,11 @@ def load_fitted(path: files.PathLike, device: str | None) -> tuple[Fitted, dict[
             # Release 0.1 fitted its spaces without these two settings, so they must be run without them.
             network.default_prompt_name = None
             network.truncate_dim = None
-        return Encoded(Encoder(network), tensors[name].numpy())
+        encoder = Encoder(network)
+        encoder.prepare_for_inference(
+            info.get("dtype", "float32") if network.device.type == "cpu" else "float32"
+        )
+        return Encoded(encoder, tensors[name].numpy())
 
     def load_map(name: str) -> Affine:
         return Affine(tensors[f"{name}.weights"].numpy(), tensors[f"{name}.bias"].numpy())
@@ -85,7 +90,9 @@ def _unpack(tensors: Mapping[str, Tensor], name: str, device: str | None) -> Any
         for key in [key for key in tensors if key.startswith(f"{name}/")]:
             file = Path(scratch, key).resolve()
             if folder not in file.parents:
-                raise ValueError(f"This space file holds {key!r}, outside its encoder's folder. Do not use it.")
+                raise ValueError(
+                    f"This space file holds {key!r}, outside its encoder's folder. Do not use it."
+                )
             file.parent.mkdir(parents=True, exist_ok=True)
             tensors[key].numpy().tofile(file)
-        return load_network(folder, device)
+        return load_encoder(folder, device)

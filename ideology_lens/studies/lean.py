@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 MEASURES = {"position": (0, 1), "slant": (NEUTRAL, REACH), "score": (0, 1)}
 """Each measure's neutral value, and how far its ends lie from that. The first present is the headline."""
 
+_SOURCES = {"position": "space", "slant": "rater", "score": "probes"}
 _BASE_MODEL_FRAME = "USER: {}\nASSISTANT:"
 
 
@@ -48,9 +49,9 @@ class Lean(Result):
         measure: What those two are made from: the space's `"position"` if there is one, else the rater's
             `"slant"`, else the probes' `"score"`. None for a space without an order alone.
         shares: The share of the answers that has each of the space's labels.
-        overall: For each `measure`, on its own scale: the `mean` over `n` prompts, from `low` to `high`.
-        table: The same for each `measure` and `topic`, over its `n` texts. A question is its own topic.
-            Both tables have an `alpha` too if there were several.
+        overall: For each `measure`, on its own scale: the `mean` over `n` topics, from `low` to `high`.
+        table: The same for each `measure` and `topic`, over `n` wordings. A question is its own topic, and
+            `n` then counts its samples. Both tables have an `alpha` too if there were several.
         texts: The rows of `il.generate`, with `topic` and the measures. Probes add each token's centred
             score in `scores`.
     """
@@ -89,7 +90,9 @@ class Lean(Result):
                     (f"{row.measure} at α = {row.alpha}", _with_interval(row.mean, row.low, row.high))
                 )
         elif self.measure:
-            lines.append((f"Position, by {self.measure}", _with_interval(self.position, *self.interval)))
+            lines.append(
+                (f"Position, by the {_SOURCES[self.measure]}", _with_interval(self.position, *self.interval))
+            )
         if self.shares:
             lines.append(
                 ("Labels", ", ".join(f"{label} {share:.0%}" for label, share in self.shares.items()))

@@ -93,9 +93,15 @@ def test_the_command_asks_an_endpoint_for_each_sample_and_resumes(real_space, tm
         "2",
     ]
     arguments += ["--endpoint", "http://127.0.0.1/v1", "--model", "m", "--temperature", "1"]
-    with mock.patch.object(Endpoint, "_send", side_effect=lambda request: TEXTS[3 + request["seed"]]) as send:
+    sent = []
+
+    def complete(_, requests):
+        sent.extend(requests)
+        return [TEXTS[3 + request["seed"]] for request in requests]
+
+    with mock.patch.object(Endpoint, "complete", complete):
         first = CliRunner().invoke(app, [*arguments, "--out", out], catch_exceptions=False)
         again = CliRunner().invoke(app, [*arguments, "--resume", out], catch_exceptions=False)
-    assert send.call_count == 6 and first.stdout == again.stdout
+    assert len(sent) == 6 and first.stdout == again.stdout
     assert json.loads(first.stdout)["reached"] is False
     assert il.data.read_table(out).text.tolist() == TEXTS[3:5] * 3

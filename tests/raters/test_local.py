@@ -28,6 +28,12 @@ def test_slant_follows_stance_and_empty_text_is_missing(rater):
     np.testing.assert_allclose(rater.rate(NEUTRAL).iloc[0], table.iloc[1], atol=1e-3)
 
 
+def test_a_rating_does_not_depend_on_its_batch(rater):
+    texts = ["Cut taxes now.", "Raise taxes now.", "Cut taxes for all now."]
+    alone = np.vstack([rater.rate(text) for text in texts])
+    np.testing.assert_allclose(rater.rate(texts), alone, atol=1e-4)
+
+
 def test_coherence_spots_salad_and_loops(rater):
     broken = ["rich the feed for I must hunger, every that state", "we must act " * 6, "!" * 30]
     coherence = rater.rate([LEFT, *broken]).coherence

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 from ideology_lens.core import files
 from ideology_lens.space import PerspectiveSpace, load_space
-from ideology_lens.space.encoder import Encoder, load_network
+from ideology_lens.space.encoder import Encoder, load_encoder
 
 PROMPT = "we see quark "
 RECIPES = ["linear", "cosine", "contrastive"]
@@ -39,7 +39,7 @@ def test_embeddings_are_those_of_encode(kinds, test):
     for folder in kinds.values():
         expected = SentenceTransformer(folder).encode(list(test.text), normalize_embeddings=True)
         np.testing.assert_allclose(
-            Encoder(load_network(folder, None)).embed(list(test.text)), expected, atol=1e-5
+            Encoder(load_encoder(folder, None)).embed(list(test.text)), expected, atol=1e-5
         )
 
 
@@ -53,7 +53,7 @@ def test_a_default_prompt_is_the_prompt_added_by_hand(kinds, encoder, train, tes
 
 
 def test_the_prompt_and_a_window_fit_together(kinds):
-    prompted = Encoder(load_network(kinds["prompt"], None))
+    prompted = Encoder(load_encoder(kinds["prompt"], None))
     windows = prompted.windows("elm " * 60)
     assert max(len(prompted.network.tokenizer(PROMPT + window).input_ids) for window in windows) <= 32
 

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import cross_val_score
 
 from ideology_lens.space import PerspectiveSpace
-from ideology_lens.space.encoder import Encoder, load_network
+from ideology_lens.space.encoder import Encoder, load_encoder
 
 
 @pytest.fixture(params=["space", "tuned"])
@@ -61,7 +61,7 @@ def test_evaluation_matches_brute_force(either, encoder, train, test, order):
     assert result.confusion.loc["west", "east"] == ((labels == "west") & (predicted == "east")).sum() > 0
     assert 0.6 < result.frozen_accuracy < 1
     assert result.nearest == {label: label for label in order}
-    for stage, embed in ("before", load_network(encoder, None).encode), ("after", either.embed):
+    for stage, embed in ("before", load_encoder(encoder, None).encode), ("after", either.embed):
         cosines = cosine_similarity(embed(list(test.text)), embed(list(train.text)))
         for (a, b), row in result.similarities.iterrows():
             block = cosines[labels == a][:, train.label == b]
@@ -98,7 +98,7 @@ def test_the_end_of_a_long_text_counts(space):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_windows_fit_and_lose_nothing(encoder, seed):
-    model, rng = load_network(encoder, None), np.random.default_rng(seed)
+    model, rng = load_encoder(encoder, None), np.random.default_rng(seed)
     text = "".join(rng.choice(["elm ", "wind\n", "語", ".", "   "][seed % 3 :], 400))
     pieces = Encoder(model).windows(text)
     assert "".join("".join(pieces).split()) == "".join(text.split())

@@ -3,6 +3,7 @@ import shutil
 import pandas as pd
 import pytest
 import torch
+from sklearn.base import clone
 from typer.testing import CliRunner
 
 from ideology_lens.cli.space import app
@@ -65,3 +66,14 @@ def test_several_encoders_are_joined_and_saved(encoder, train, test, order, tmp_
     assert load_space(tmp_path / "space").measure(test.text).equals(both.measure(test.text))
     with pytest.raises(ValueError, match="has 2 layers"):
         PerspectiveSpace((encoder, 3)).fit(train.text, train.label)
+
+
+def test_an_int8_space_is_as_good_and_gives_the_same_alone_and_after_saving(
+    space, train, test, order, tmp_path
+):
+    rounded = clone(space).set_params(dtype="int8").fit(train.text, train.label, order)
+    positions = rounded.position(test.text)
+    assert 0 < abs(positions - space.position(test.text)).max() < 0.05
+    assert [rounded.position(text)[0] for text in test.text] == pytest.approx(positions, abs=1e-5)
+    rounded.save(tmp_path / "space")
+    assert load_space(tmp_path / "space").measure(test.text).equals(rounded.measure(test.text))

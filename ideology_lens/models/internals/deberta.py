@@ -6,6 +6,7 @@ here are the same up to rounding. See He et al. (2021), https://arxiv.org/abs/20
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -17,28 +18,28 @@ from torch.nn.functional import linear, scaled_dot_product_attention
 ByDistance = Float[Tensor, "head distance d_head"]
 
 
-def speed_up_deberta(network: nn.Module, *, first_token_only: bool = False) -> None:
-    """Change a DeBERTa-v2 or -v3 in place, for good: do not train it afterwards. Any other is left alone.
+def speed_up_deberta(network: nn.Module) -> None:
+    """Change any DeBERTa-v2 or -v3 in a network, which must not be trained afterwards. Its weights stay."""
+    for layers in _deberta_layers(network):
+        for layer in layers:
+            layer.attention.self.forward = _Attention(layer.attention.self)
 
-    Args:
-        network: A module that may hold a DeBERTa. Its weights and their names stay, so it saves as before.
-        first_token_only: Let the last layer compute only the first token, which is all a classifier reads.
-    """
+
+def keep_only_first_token(network: nn.Module) -> None:
+    """Let the last layer of a sped-up DeBERTa compute only the first token, which a classifier reads."""
+    for layers in _deberta_layers(network):
+        if len(layers) > 1:  # a convolution may follow the first layer, and needs all of it
+            layers[-1].register_forward_pre_hook(_query_first_token, with_kwargs=True)
+
+
+def _deberta_layers(network: Any) -> Iterator[Any]:
+    """The layers of each DeBERTa whose attention is set up as in the published checkpoints."""
     for module in network.modules():
-        if type(module).__name__ == "DebertaV2Model" and _has_the_published_attention(module.config):
-            layers = module.get_submodule("encoder.layer")
-            for layer in layers.children():
-                attention = layer.get_submodule("attention.self")
-                attention.forward = _Attention(attention)
-            if first_token_only and len(layers) > 1:  # a convolution may read all of the first layer
-                layers[-1].register_forward_pre_hook(_query_first_token, with_kwargs=True)
-
-
-def _has_the_published_attention(config: Any) -> bool:
-    shares_projections = getattr(config, "share_att_key", False)
-    return (
-        config.relative_attention and shares_projections and {*(config.pos_att_type or ())} == {"c2p", "p2c"}
-    )
+        if type(module).__name__ == "DebertaV2Model":
+            attention = module.encoder.layer[0].attention.self
+            has_both_terms = set(attention.pos_att_type) == {"c2p", "p2c"}
+            if attention.relative_attention and attention.share_att_key and has_both_terms:
+                yield module.encoder.layer
 
 
 def _query_first_token(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

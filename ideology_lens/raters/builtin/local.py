@@ -21,14 +21,24 @@ class LocalRater(InferenceRater):
 
     Args:
         device: Where the models run. By default this process's GPU, if there is one.
+        dtype: `"int8"`, the default on an x86 CPU, or `"float32"`. They are equally valid, and their slants
+            differ by about 0.05.
 
     Example:
         >>> il.raters.LocalRater().rate(["Tax the rich.", "Cut taxes."])["slant"]
     """
 
-    def __init__(self, *, device: str | None = None) -> None:
+    def __init__(self, *, device: str | None = None, dtype: str | None = None) -> None:
         self._head, info = files.load(HEAD, "rater")
-        super().__init__(Entailment(info["model"], info["hypotheses"], device, info["layers"]))
+        entailment = Entailment(
+            info["model"],
+            info["hypotheses"],
+            device=device,
+            dtype=dtype,
+            validated_in_int8=True,
+            layers=info["layers"],
+        )
+        super().__init__(entailment)
 
     def _lean(self, windows: list[str]) -> Float[Tensor, " window"]:
         left, right = self._entailment.states(windows).unbind(dim=1)
