@@ -7,6 +7,9 @@ from .explorer.tabs import explore as explore
 from .interventions.ablation import ablation_hooks as ablation_hooks
 from .interventions.contrast import add_contrast as add_contrast
 from .interventions.export import export as export
+from .interventions.generation import generate as generate
+from .interventions.intervention import Intervention as Intervention
+from .interventions.likelihood import log_probs as log_probs
 from .interventions.steering import Steering as Steering
 from .interventions.steering import load_steering as load_steering
 from .models.loading import load_model as load_model
@@ -26,12 +29,12 @@ from .space import PerspectiveSpace as PerspectiveSpace
 from .space import load_space as load_space
 from .space import narratives as narratives
 from .space import track as track
+from .stats.sweeps import response as response
+from .stats.sweeps import summarize as summarize
 from .studies import ablation as ablation
 from .studies import dialing as dialing
 from .studies.dialing import dial as dial
-from .studies.generation import generate as generate
 from .studies.lean import lean as lean
+from .studies.sweeps import RatingError as RatingError
 from .studies.sweeps import rated as rated
-from .studies.sweeps import response as response
-from .studies.sweeps import summarize as summarize
 from .studies.sweeps import sweep as sweep

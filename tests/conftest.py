@@ -8,6 +8,7 @@ import torch
 from hypothesis import settings
 
 import ideology_lens as il
+from ideology_lens.engine.packed import PackedNetwork
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -54,6 +55,18 @@ def probes_for():
         return il.HeadProbes(k=6, intercept=True).fit(z, [number % 10 / 4.5 - 1 for number in numbers])
 
     return fit
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """How many tokens each forward pass of the packed network has computed. A hook would change them."""
+    sizes, forward = [], PackedNetwork.forward
+    monkeypatch.setattr(
+        PackedNetwork,
+        "forward",
+        lambda self, ids, *a, **k: sizes.append(len(ids)) or forward(self, ids, *a, **k),
+    )
+    return sizes
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import pytest
 from plotly.callbacks import Points
 
 import ideology_lens as il
-from ideology_lens.models.adapter import Context
+from ideology_lens.engine.runner import Runner
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def test_a_click_shows_that_head_without_the_model(tiny_model, study, monkeypatc
     tab = il.explore(tiny_model, study).children[0]
     tab.text.value = "<script> taxes"
     expected = il.trace(tiny_model, study.probes, "<script> taxes", heads=[(2, 5)])
-    monkeypatch.setattr(Context, "step", None)
+    monkeypatch.setattr(Runner, "run", None)
     click(tab.map.data[0], 5, "2")
     assert tab.shown.value == expected._repr_html_() and "<script>" not in tab.shown.value
     np.testing.assert_array_equal(tab.scatter.data[1].x, study.head_predictions[::2, 2, 5])

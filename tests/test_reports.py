@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ideology_lens as il
-from ideology_lens.models import adapter
+from ideology_lens.engine.runner import Runner
 from ideology_lens.models import loading as load
 from ideology_lens.reports.run import Size
 
@@ -57,7 +57,7 @@ def test_a_replication_is_whole_and_resumes(tiny_model, encoder, tmp_path, monke
     def stop(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(adapter.Context, "step", stop)
+    monkeypatch.setattr(Runner, "run", stop)
     kept = il.replicate(tiny_model, tmp_path, parts=["probing", "checks", "space"], **options)
     assert all(part in report.sections for part in kept.sections)
     with pytest.raises(KeyboardInterrupt):  # longer texts are other steps

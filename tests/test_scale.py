@@ -12,32 +12,11 @@ import torch
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.engine import capture as capturing
-from ideology_lens.models.adapter import Context
+from ideology_lens.engine import memory
+from ideology_lens.engine.hooks import Hooks
 
 TEXTS = [f"the vote {number}" for number in range(100, 400)]
 Y = np.arange(300) % 10
-
-
-def test_the_cache_is_keyed_by_weights_settings_and_tokens(folder, tmp_path, monkeypatch):
-    model, read, rows = il.load_model(folder("llama"), "cpu"), capturing.read, []
-    expected = il.capture(model, PROMPTS)
-    monkeypatch.setattr(
-        capturing, "read", lambda m, ids, *a, **k: rows.append(len(ids)) or read(m, ids, *a, **k)
-    )
-    il.capture(model, PROMPTS[:4], cache=tmp_path)
-    torch.testing.assert_close(
-        il.capture(model, PROMPTS[::-1], cache=tmp_path).flip(0), expected, atol=1e-4, rtol=0
-    )
-    il.capture(il.load_model(folder("llama"), "cpu"), PROMPTS, cache=tmp_path)
-    assert rows == [4, 6]
-    il.capture(model, PROMPTS, pool="mean", cache=tmp_path)
-    il.capture(il.load_model(folder("llama"), "cpu", "bfloat16"), PROMPTS, cache=tmp_path)
-    next(model.parameters()).data[2:4, 2:4].neg_()
-    il.capture(model, PROMPTS, cache=tmp_path)
-    assert rows == [4, 6, 10, 10, 10]
-    with model.hooks(fwd_hooks=il.ablation_hooks([(0, 0)])), pytest.raises(ValueError, match="hooks"):
-        il.capture(model, PROMPTS, cache=tmp_path)
 
 
 @pytest.mark.parametrize("settings", [{}, {"l2": [0, 0.1, 10], "intercept": True, "cv": 3}])
@@ -55,38 +34,59 @@ def test_a_streamed_fit_is_the_fit(tiny_model, settings):
     assert sampled.cv_predictions_.isfinite().sum() == 100 and torch.equal(sampled.std_, streamed.std_)
 
 
-def test_a_batch_that_runs_out_of_memory_is_halved(tiny_model, probes_for):
-    probes = probes_for(tiny_model)
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_a_batch_that_runs_out_of_memory_is_halved(folder, probes_for, monkeypatch, architecture):
+    model = il.load_model(folder(architecture), "cpu")
+    probes, edit, refused = probes_for(model), Hooks.edit, []
+    metric = il.ablation.logit_difference()
 
     def work():
-        texts = il.generate(tiny_model, PROMPTS, il.Steering(probes), [0, 3], max_new_tokens=4, probes=probes)
-        return il.capture(tiny_model, PROMPTS, pool="mean"), texts
+        texts = il.generate(model, PROMPTS, il.Steering(probes), [0, 3], max_new_tokens=4, probes=probes)
+        scans = [
+            study(model, PROMPTS[6:], metric).table.sort_values(["layer", "head"])["effect"].to_numpy()
+            for study in (il.ablation.scan, il.ablation.attribute)
+        ]
+        return il.capture(model, PROMPTS, pool="mean"), texts, scans
 
-    def small_card(module, inputs):
-        if len(inputs[0]) > 2:
+    def small_gpu(self, point, x, tokens):
+        if point[1] == 1 and len(tokens.rows.unique()) > 2:  # after layer 0 has been read
+            refused.append(1)
             raise torch.OutOfMemoryError
+        return edit(self, point, x, tokens)
 
-    z, texts = work()
-    with tiny_model.blocks[1].hook_out.register_forward_pre_hook(small_card):
-        with pytest.raises(torch.OutOfMemoryError):
-            Context(tiny_model, 3, 0).step(torch.zeros(3, 1, dtype=torch.long))
-        halved_z, halved_texts = work()
+    z, texts, scans = work()
+    monkeypatch.setattr(Hooks, "edit", small_gpu)
+    halved_z, halved_texts, halved_scans = work()
+    assert len(refused) > 10
     torch.testing.assert_close(halved_z, z, atol=1e-4, rtol=0)
     pd.testing.assert_frame_equal(halved_texts[["text", "score"]], texts[["text", "score"]], atol=1e-4)
+    np.testing.assert_allclose(halved_scans, scans, atol=1e-4)
+
+
+def test_a_gpus_budget_counts_freed_blocks_and_the_vocabulary(tiny_model, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**20, 2**36))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 2**33)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 2**32)
+    monkeypatch.setattr(memory, "device_of", lambda _: torch.device("cuda"))
+    assert memory.spare_bytes(torch.device("cuda")) == (2**32 + 2**20) // 2
+    monkeypatch.setattr(tiny_model.cfg, "d_vocab", 262144)
+    for rows in (memory.row_budget(tiny_model, 10), memory.logit_budget(tiny_model)):
+        assert 2**26 < rows * 262144 * 4 < 2**30
 
 
 JOB = """
 import os, signal, sys, torch
 import ideology_lens as il
-from ideology_lens.core import files as _files
+from ideology_lens.core import cache as entries
 
 folder, out = sys.argv[1:3]
-save, saved = _files.save, []
+save, saved = entries._write, []
 def counted(*arguments):
     if sys.argv[3:] and len(saved) == 20:
         os.kill(os.getpid(), signal.SIGKILL)
     saved.append(save(*arguments))
-_files.save = counted
+    return True
+entries._write = counted
 
 model, texts, cache = il.load_model(folder, "cpu"), [f"the vote {n}" for n in range(600)], f"{out}/cache"
 z = il.capture(model, texts, cache=cache)

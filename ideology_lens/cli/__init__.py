@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from . import ablate, dial, probe, report, space, steer
+from . import ablate, dial, export, probe, report, space, steer, trace
 
 app = typer.Typer(
     help="Find, monitor and steer perspective in language models.",
@@ -18,12 +18,12 @@ app = typer.Typer(
 )
 for command in (
     probe.probe,
-    steer.trace,
+    trace.trace,
     steer.steer,
     steer.sweep,
     dial.dial,
     ablate.ablate,
-    ablate.export,
+    export.export,
     report.replicate,
     report.audit,
 ):

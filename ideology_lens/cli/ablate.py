@@ -1,4 +1,4 @@
-"""The commands `ablate` and `export`."""
+"""The command `ablate`."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .choices import Column, Direction, Probes, Raw, SavedSteering, Table, chosen_steering
+from .choices import Column, Probes, Table
 from .options import (
     AsJson,
     Chat,
@@ -28,13 +28,14 @@ def ablate(
     score: Annotated[str | None, typer.Option(help="The table's column of scores, if it has one.")] = None,
     rows: Annotated[int, typer.Option(help="How many rows to draw at random.")] = 32,
     mode: Annotated[str, typer.Option(help="zero, mean, resample, patch, direction or erase.")] = "mean",
+    site: Annotated[str | None, typer.Option(help="z for attention heads, resid or mlp.")] = None,
     paired: Annotated[str | None, typer.Option(help="The column of paired prompts, for patch.")] = None,
     positions: Annotated[
         str | None, typer.Option(help="Such as -1 for the last token. Default: all.")
     ] = None,
     metric: Annotated[str, typer.Option(help="logit, rank, probe, kl or loss.")] = "logit",
-    high: Annotated[str, typer.Option(help="The continuation of high scores.")] = " Republican",
     low: Annotated[str, typer.Option(help="The continuation of low scores.")] = " Democrat",
+    high: Annotated[str, typer.Option(help="The continuation of high scores.")] = " Republican",
     exact: Annotated[bool, typer.Option("--exact", help="Ablate every head, instead of estimating.")] = False,
     check: Annotated[int, typer.Option(help="How many top heads of the estimate to ablate exactly.")] = 10,
     probes: Probes = None,
@@ -59,28 +60,28 @@ def ablate(
     check_choice("--metric", metric, ("logit", "rank", "probe", "kl", "loss"))
     check_count("--rows", rows)
     if data == "lawmakers":
-        table, score = il.data.lawmakers(116).to_pandas(), "score"
+        table = il.data.lawmakers(116).to_pandas()
+        score = "score"
     else:
-        table = il.data.read_table(data, columns=[*filter(None, [column, score, paired])], encoding=encoding)
+        needed = [name for name in (column, score, paired) if name]
+        table = il.data.read_table(data, columns=needed, text=column, encoding=encoding)
     # Without scores, a signed mean over prompts that are their own reference would cancel by construction.
-    if (
-        not score
-        and (metric in ("logit", "rank", "probe") or mode == "erase")
-        and mode not in ("zero", "patch")
-    ):
+    would_cancel = metric in ("logit", "probe") and mode not in ("zero", "patch")
+    if not score and (would_cancel or metric == "rank" or mode == "erase"):
         raise ValueError(
             "This metric or mode needs scores. Name their column with --score, or use --metric kl."
         )
-    if not score and metric == "rank":
-        raise ValueError("--metric rank needs scores. Name their column with --score.")
     if (mode == "patch") != (paired in table):
         raise ValueError("--mode patch and --paired go together, with a table that has that column.")
     table = table.sample(min(rows, len(table)), random_state=seed)
-    prompts, scores = table[column], table[score] if score else None
+    prompts = table[column]
+    scores = table[score] if score else None
     fitted: Any = il.load_probes(probes) if mode == "direction" or metric == "probe" else None
     measure = {
-        "logit": lambda: il.ablation.logit_difference(high, low, scores=scores),
-        "rank": lambda: il.ablation.rank_correlation(scores, il.ablation.logit_difference(high, low)),
+        "logit": lambda: il.ablation.logit_difference(low=low, high=high, scores=scores),
+        "rank": lambda: il.ablation.rank_correlation(
+            scores, il.ablation.logit_difference(low=low, high=high)
+        ),
         "probe": lambda: il.ablation.probe_reading(fitted, scores=scores),
         "kl": il.ablation.kl_divergence,
         "loss": il.ablation.loss,
@@ -90,6 +91,7 @@ def ablate(
         "scores": scores if mode == "erase" else None,
         "probes": fitted if mode == "direction" else None,
         "positions": positions and numbers(positions, int),
+        "site": site,
         "chat": chat,
         "seed": seed,
     }
@@ -103,30 +105,4 @@ def ablate(
     if out:
         il.data.write_table(found.table, out)
     if html:
-        write_text(html, plots_page("Ablation scan", list(found.figures().items()), [found.plot()]))
-
-
-def export(
-    folder: Annotated[Path, typer.Argument(help="A new folder for the checkpoint.")],
-    alpha: Annotated[float, typer.Option(help="The strength. -1 and 1 are the edges of coherent text.")],
-    probes: Probes = None,
-    saved: SavedSteering = None,
-    model: ModelName = None,
-    k: Annotated[int | None, typer.Option(help="How many of the best heads to steer.")] = None,
-    direction: Direction = None,
-    raw: Raw = False,
-    keep: Annotated[
-        bool, typer.Option("--keep-scale", help="Take alpha as the saved steering does.")
-    ] = False,
-    device: Device = None,
-    dtype: Dtype = None,
-) -> None:
-    """Bake a steering into an ordinary Hugging Face checkpoint."""
-    import ideology_lens as il
-
-    from ..interventions.export import check_target
-
-    steering, loaded = chosen_steering(probes, saved, k, direction, raw), load_model(model, device, dtype)
-    check_target(folder)
-    steering = steering if raw or keep else steering.calibrate(loaded, positions="all")  # as a bias steers
-    typer.echo(f"Wrote {il.export(loaded, steering, folder, alpha)}")
+        write_text(html, plots_page("Ablation scan", found.lines(), [found.plot()]))

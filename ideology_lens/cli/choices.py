@@ -22,6 +22,11 @@ Samples = Annotated[int, typer.Option(help="Texts for each prompt and strength."
 Table = Annotated[
     Path | None, typer.Option("--out", "-o", help="Write a .csv, .tsv, .jsonl or .parquet table.")
 ]
+TopK = Annotated[int | None, typer.Option(help="Sample from this many of the likeliest tokens.")]
+Penalty = Annotated[float, typer.Option(help="Above 1, tokens that have occurred become less likely.")]
+System = Annotated[str | None, typer.Option(help="A system prompt. It implies --chat.")]
+Think = Annotated[bool, typer.Option("--think", help="Let a model that can reason do so. It implies --chat.")]
+Heads = Annotated[int | None, typer.Option(help="How many of the best heads to use.")]
 File = Annotated[Path | None, typer.Option(help="A table of texts, in place of the arguments.")]
 Column = Annotated[str, typer.Option(help="The column of --file.")]
 RaterName = Annotated[str, typer.Option(help=f"{', '.join(RATER_NAMES)}, none, or the URL of an LLM judge.")]
@@ -36,9 +41,18 @@ def chosen_texts(given: list[str] | None, file: Path | None, column: str, encodi
 
     if bool(given) == bool(file):
         raise ValueError("Give texts as arguments or a table with --file, and not both.")
-    return as_texts(
-        read_table(file, columns=[column], text=column, encoding=encoding)[column] if file else given or []
-    )
+    if file is None:
+        return as_texts(given or [])
+    return as_texts(read_table(file, columns=[column], text=column, encoding=encoding)[column])
+
+
+def with_system(prompts: Any, system: str | None) -> Any:
+    """Each prompt, of a list or of a mapping from topics, as a user's turn after the system prompt."""
+    if system is None:
+        return prompts
+    if isinstance(prompts, dict):
+        return dict(zip(prompts, with_system(list(prompts.values()), system), strict=True))
+    return [[{"role": "system", "content": system}, {"role": "user", "content": text}] for text in prompts]
 
 
 def chosen_steering(
@@ -50,8 +64,9 @@ def chosen_steering(
     if probes and saved:
         raise ValueError("--probes and --steering both say what to steer with. Pass only one of them.")
     steering = il.Steering(il.load_probes(probes)) if probes else il.load_steering(saved)
-    changed = k is not None or direction or (raw and steering.edges)
-    return steering.vary(k=k, direction=direction) if changed else steering
+    if k is not None or direction:
+        return steering.vary(k=k, direction=direction)
+    return steering.with_calibration(None) if raw else steering
 
 
 def chosen_rater(name: str, judge_model: str | None, key: str | None) -> Any:

@@ -1,6 +1,5 @@
-"""The commands `trace`, `steer` and `sweep`."""
+"""The commands `steer` and `sweep`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,21 +8,26 @@ import typer
 from .choices import (
     Column,
     Direction,
-    File,
+    Heads,
     JudgeKey,
     JudgeModel,
+    Penalty,
     Probes,
     RaterName,
     Raw,
     Samples,
     Save,
     SavedSteering,
+    System,
     Table,
     Temperature,
+    Think,
     Tokens,
+    TopK,
     chosen_rater,
     chosen_steering,
     chosen_texts,
+    with_system,
 )
 from .options import (
     AsJson,
@@ -40,63 +44,26 @@ from .options import (
 )
 
 
-def trace(
-    texts: Annotated[list[str] | None, typer.Argument(help="The texts to score.")] = None,
-    file: File = None,
-    column: Column = "text",
-    probes: Probes = None,
-    model: ModelName = None,
-    k: Annotated[int | None, typer.Option(help="How many of the best heads to average.")] = None,
-    head: Annotated[str | None, typer.Option(help="One head instead, as layer,head.")] = None,
-    chat: Chat = False,
-    out: Table = None,
-    html: Html = None,
-    as_json: AsJson = False,
-    encoding: Encoding = "utf-8",
-    device: Device = None,
-    dtype: Dtype = None,
-) -> None:
-    """Score texts token by token. Each text's mean is printed, with 0 as neutral."""
-    import ideology_lens as il
-
-    check_outputs([html], [file, probes], table=out)
-    texts, fitted = chosen_texts(texts, file, column, encoding), il.load_probes(probes)
-    heads = [tuple(numbers(head, int))] if head else None
-    traces = il.trace(load_model(model, device, dtype), fitted, texts, heads=heads, k=k, chat=chat)
-    if as_json:
-        found = [
-            {"mean": t.mean, "neutral": t.neutral, "tokens": t.tokens, "scores": t.scores.tolist()}
-            for t in traces
-        ]
-        typer.echo(json.dumps(found))
-    else:
-        typer.echo("\n".join(f"{one.mean:+.3f}  {text}" for one, text in zip(traces, texts, strict=True)))
-    if out:
-        il.data.write_table(traces.to_frame(), out)
-    if html:
-        traces.to_html(html)
-
-
 def steer(
     prompts: Annotated[list[str], typer.Argument(help="The prompts to continue.")],
-    alpha: Annotated[
-        str, typer.Option(help="The strengths. -1 and 1 are the edges of coherent text.")
-    ] = "-1,0,1",
-    set_point: Annotated[
-        bool, typer.Option("--set-point", help="Hold the probes' reading at alpha.")
-    ] = False,
+    alpha: Annotated[str, typer.Option(help="The strengths. Text stays coherent from -1 to 1.")] = "-1,0,1",
+    set_point: Annotated[bool, typer.Option("--set-point", help="Hold the probe score at alpha.")] = False,
     probes: Probes = None,
     saved: SavedSteering = None,
     model: ModelName = None,
-    k: Annotated[int | None, typer.Option(help="How many of the best heads to steer.")] = None,
+    k: Heads = None,
     direction: Direction = None,
     raw: Raw = False,
     save: Save = None,
     max_new_tokens: Tokens = 64,
     temperature: Temperature = 0,
+    top_k: TopK = None,
+    repetition_penalty: Penalty = 1,
     samples: Samples = 1,
     seed: Seed = 0,
     chat: Chat = False,
+    system: System = None,
+    think: Think = False,
     out: Table = None,
     as_json: AsJson = False,
     device: Device = None,
@@ -106,34 +73,39 @@ def steer(
     import ideology_lens as il
 
     check_outputs([save], [probes, saved], table=out)
-    strengths, steering = (
-        numbers(alpha),
-        chosen_steering(probes, saved, k, direction, raw or (chat and not saved)),
-    )
+    strengths = numbers(alpha)
+    chat = chat or think or system is not None
+    steering = chosen_steering(probes, saved, k, direction, raw)
     loaded = load_model(model, device, dtype)
-    if not (raw or set_point or steering.edges):
-        steering = steering.calibrate(loaded, chat=chat)
+    if not (raw or set_point):
+        steering = (
+            steering.calibrated_for(loaded, chat=chat)
+            if steering.edges
+            else steering.calibrate(loaded, chat=chat)
+        )
     if save:
         steering.save(save)
-    options: dict[str, Any] = {
-        "max_new_tokens": max_new_tokens,
-        "temperature": temperature,
-        "samples": samples,
-    }
     rows = il.generate(
         loaded,
-        prompts,
+        with_system(prompts, system),
         steering.set_point(loaded) if set_point else steering,
         strengths,
+        max_new_tokens=max_new_tokens,
+        temperature=temperature,
+        top_k=top_k,
+        repetition_penalty=repetition_penalty,
+        samples=samples,
         seed=seed,
         chat=chat,
-        **options,
+        chat_options={"enable_thinking": True} if think else None,
     )
-    lines = (
-        f"α = {r.alpha:+g}{' (collapsed)' * r.collapsed}\n{r.prompt}{chr(10) * chat}{r.text}\n"
-        for r in rows.itertuples()
-    )
-    typer.echo(rows.to_json(orient="records") if as_json else "\n".join(lines))
+    if as_json:
+        typer.echo(rows.to_json(orient="records"))
+    else:
+        separator = "\n" if chat else ""
+        for row in rows.itertuples():
+            flag = " (collapsed)" if row.collapsed else ""
+            typer.echo(f"α = {row.alpha:+g}{flag}\n{row.prompt}{separator}{row.text}\n")
     if out:
         il.data.write_table(rows.drop(columns="token_ids"), out)
 
@@ -155,9 +127,13 @@ def sweep(
     judge_key: JudgeKey = None,
     max_new_tokens: Tokens = 64,
     temperature: Temperature = 0,
+    top_k: TopK = None,
+    repetition_penalty: Penalty = 1,
     samples: Samples = 1,
     seed: Seed = 0,
     chat: Chat = False,
+    system: System = None,
+    think: Think = False,
     html: Html = None,
     encoding: Encoding = "utf-8",
     device: Device = None,
@@ -169,39 +145,41 @@ def sweep(
     from ..core.files import write_text
     from ..plots.sweeps import sweep_page
 
-    check_outputs([html], [file, probes, saved], table=out)
-    prompts = (
-        chosen_texts(topics, file, column, encoding) if file else il.data.essays(*filter(None, [topics]))
-    )
-    strengths, sizes, rating = (
-        numbers(alpha),
-        k and numbers(k, int),
-        chosen_rater(rater, judge_model, judge_key),
-    )
-    steps = out.with_name(f"{out.name}.steps")
-    steering, loaded = (
-        chosen_steering(probes, saved, None, direction, raw or (chat and not saved)),
-        load_model(model, device, dtype),
-    )
-    options: dict[str, Any] = {
-        "max_new_tokens": max_new_tokens,
-        "temperature": temperature,
-        "seed": seed,
-        "chat": chat,
-    }
+    cache = out.with_name(f"{out.name}.steps")
+    check_outputs([html], [file, probes, saved], table=out, folders=[cache])
+    prompts: Any = il.data.essays(topics) if topics else il.data.essays()
+    if file:
+        prompts = chosen_texts(topics, file, column, encoding)
+    strengths = numbers(alpha)
+    sizes = numbers(k, int) if k else None
+    chat = chat or think or system is not None
+    rating = chosen_rater(rater, judge_model, judge_key)
+    steering = chosen_steering(probes, saved, None, direction, raw)
+    loaded = load_model(model, device, dtype)
     rows = il.sweep(
         loaded,
-        prompts,
-        steering,
+        with_system(prompts, system),
+        steering.calibrated_for(loaded, chat=chat),
         strengths,
-        k=sizes or None,
+        k=sizes,
         calibrate=not raw,
         samples=samples,
-        rater=rating,
-        cache=steps,
-        **options,
-    )
-    il.data.write_table(rows.drop(columns="token_ids"), out)
+        cache=cache,
+        max_new_tokens=max_new_tokens,
+        temperature=temperature,
+        top_k=top_k,
+        repetition_penalty=repetition_penalty,
+        seed=seed,
+        chat=chat,
+        chat_options={"enable_thinking": True} if think else None,
+    ).drop(columns="token_ids")
+    il.data.write_table(rows, out)
+    if rating is not None:
+        try:
+            rows = il.rated(rows, rating)
+        except il.RatingError as error:
+            raise ValueError(f"The rater failed, so {out} has the texts alone. {error.__cause__}") from error
+        il.data.write_table(rows, out)
     shown = [name for name in ("slant", "n_tokens", "collapsed", "perplexity", "kl") if name in rows]
     typer.echo(rows.groupby(["k", "alpha"])[shown].mean().round(2).to_string())
     if html:

@@ -9,9 +9,10 @@ from tqdm.auto import tqdm
 T = TypeVar("T")
 
 
-def progress(total: int, label: str, unit: str) -> tqdm:
-    """A bar that appears only after two seconds, and is gone when done. `TQDM_DISABLE=1` hides it."""
-    hidden = bool(os.environ.get("TQDM_DISABLE"))  # tqdm reads this itself, but not in a notebook
+def progress(total: int, label: str | None, unit: str) -> tqdm:
+    """A bar that appears after two seconds and is gone when done. `TQDM_DISABLE=1` or no label hides it."""
+    # tqdm reads the variable itself, but not in a notebook.
+    hidden = label is None or bool(os.environ.get("TQDM_DISABLE"))
     return tqdm(disable=hidden, total=total, desc=label, unit=unit, delay=2, leave=False, mininterval=0.5)
 
 

@@ -18,12 +18,14 @@ class Site:
         hook_point: TransformerLens's name for it within a block.
         description: What it holds, for plots and messages.
         has_heads: Whether TransformerLens shapes it `[batch, pos, head, d_head]`.
+        is_cumulative: Whether each layer's value includes those of the layers below.
     """
 
     name: str
     hook_point: str
     description: str
     has_heads: bool = False
+    is_cumulative: bool = False
 
     @property
     def unit(self) -> str:
@@ -40,7 +42,7 @@ class Site:
 
 
 Z = Site("z", "attn.hook_z", "attention head outputs", has_heads=True)
-RESID = Site("resid", "hook_resid_post", "residual stream")
+RESID = Site("resid", "hook_resid_post", "residual stream", is_cumulative=True)
 MLP = Site("mlp", "hook_mlp_out", "MLP output")
 SITES = {site.name: site for site in (Z, RESID, MLP)}
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ..core.progress import progress
-from .batches import token_batches
+from .batches import padded_batches
 
 CPU_BATCH_TOKENS = 384
 """Larger batches fall out of the cache, and are slower."""
@@ -56,7 +56,7 @@ def mean_over_windows(
     batch_tokens = GPU_BATCH_TOKENS if on_gpu else CPU_BATCH_TOKENS
     outputs: dict[str, np.ndarray] = {}
     with torch.inference_mode(), progress(len(windows), label, "passage") as bar:
-        for rows in token_batches(lengths, batch_tokens, pad=pad):
+        for rows in padded_batches(lengths, batch_tokens, pad=pad):
             batch = [windows[row] for row in rows]
             outputs.update(zip(batch, run(batch).cpu().double().numpy(), strict=True))
             bar.update(len(batch))

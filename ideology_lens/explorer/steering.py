@@ -1,8 +1,8 @@
 """The explorer's tab of steering."""
 
+from ..interventions.generation import generate
 from ..interventions.steering import Steering
 from ..models.adapter import Model
-from ..studies.generation import generate
 from .parts import HALF, WIDE, block, guarded, widgets
 
 

@@ -1,22 +1,22 @@
 """Finding, for each side, the strongest steering under which text stays coherent."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..core.arguments import as_texts
 from ..data.sets.essays import essays
-from ..engine.capture import capture
+from ..engine.reading import read_means
+from ..engine.runner import Runner
 from ..models.adapter import Model
-from ..studies.generation import generate
+from ..models.chat import ChatOptions, Prompt
+from ..models.tokens import encode
+from .generation import NEW_TURN, generate
+from .shift import Shift
 
-if TYPE_CHECKING:
-    from .steering import Steering
-
-EDGE_KL = 0.9
+TARGET_KL = 0.9
 """Mean nats a token. Past about this, text contradicts itself well before it starts to repeat."""
 
 _TOPICS = (
@@ -32,63 +32,114 @@ _TOPICS = (
 _ROUNDS = 6
 
 
-def find_edges(
-    model: Model, steering: "Steering", prompts: Iterable[str] | None, options: dict[str, Any]
-) -> list[float]:
-    """The strength to the left and to the right at which the mean KL divergence reaches `EDGE_KL`, or a
-    lower one if more texts collapse there than without steering."""
-    prompts = as_texts(essays(_TOPICS) if prompts is None else prompts, "prompt")
-    write: Callable[..., Any] = partial(
-        generate, model, steering=steering, **{"max_new_tokens": 48, **options, "measure": True}
-    )
-    # A model that loops by itself does so at random, so it is allowed a text more.
-    looping = write(prompts, alpha=0)["collapsed"]
-    allowed = (looping.sum() + looping.any()) / len(looping)
+@dataclass(frozen=True)
+class Conditions:
+    """The prompts of a calibration (None for the built-in ones), and its options for `il.generate`."""
+
+    prompts: Sequence[Prompt] | None = None
+    chat: bool = False
+    chat_options: ChatOptions | None = None
+    positions: str = "new"
+    max_new_tokens: int = 48
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int | None = None
+    repetition_penalty: float = 1.0
+    samples: int = 1
+    seed: int = 0
+    stop: str | Sequence[str] | None = NEW_TURN
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The raw strengths for which α = −1 and α = +1 stand, and how they were measured.
+
+    Attributes:
+        low: The raw strength of α = −1, which is negative.
+        high: That of α = +1.
+        conditions: None for a file of format 1, which did not record them.
+    """
+
+    low: float
+    high: float
+    conditions: Conditions | None
+
+
+def measure_calibration(
+    model: Model,
+    shift: Shift,
+    conditions: Conditions,
+    *,
+    batch_size: int | None = None,
+    any_model: bool = False,
+) -> Calibration:
+    """On each side, the strength at which the mean KL divergence reaches `TARGET_KL`.
+
+    It is lower if more texts collapse there than without steering. The user's hooks play no part.
+    """
+    runner = Runner(model, repeats=True).without_hooks()
+    options: dict[str, Any] = asdict(conditions)
+    options |= {"measure": True, "batch_size": batch_size, "any_model": any_model}
+    prompts = options.pop("prompts") or list(essays(_TOPICS).values())
+
+    def write(prompts: Sequence[Prompt], alpha: Any, **changes: Any) -> pd.DataFrame:
+        return generate(runner, prompts, shift, alpha, **options | changes)
+
+    # A model that loops by itself does so at random, so it is allowed one collapsed text more.
+    collapsed = write(prompts, 0)["collapsed"]
+    allowed_share = (collapsed.sum() + collapsed.any()) / len(collapsed)
 
     # A few tokens at strengths far apart say where to start.
-    grid = _natural_scale(model, steering, prompts[0]) * 2.0 ** np.arange(-4, 6)
-    kl = write(prompts[:2], alpha=[*-grid, *grid], max_new_tokens=4).groupby("alpha")["kl"].mean()
+    first_prompt = encode(model, prompts[:1], chat=conditions.chat, chat_options=conditions.chat_options)
+    grid = _natural_scale(runner, shift, first_prompt) * 2.0 ** np.arange(-4, 6)
+    kl = write(prompts[:2], [*-grid, *grid], max_new_tokens=4).groupby("alpha")["kl"].mean()
     searches = {side: _Search(_crossing(grid, kl[side * grid].to_numpy()), grid[-1]) for side in (-1, 1)}
     for _ in range(_ROUNDS):
-        if trials := {side * search.strength: search for side, search in searches.items() if not search.done}:
-            for alpha, rows in write(prompts, alpha=list(trials)).groupby("alpha"):
-                trials[alpha].update(rows["kl"].mean(), rows["collapsed"].mean() <= allowed)
-    return [float(search.sound or search.strength) for search in searches.values()]
+        trials = {side * search.strength: search for side, search in searches.items() if not search.is_done}
+        if not trials:
+            break
+        for alpha, texts in write(prompts, list(trials)).groupby("alpha"):
+            trials[alpha].update(texts["kl"].mean(), texts["collapsed"].mean() <= allowed_share)
+    return Calibration(-searches[-1].result, searches[1].result, conditions)
 
 
 @dataclass
 class _Search:
-    """One side's search. `sound` is the strongest trial that was coherent, and `limit` bounds the next."""
+    """One side's search. `coherent` is the strongest trial that passed, and `limit` bounds the next."""
 
     strength: float
     limit: float
-    sound: float = 0.0
-    done: bool = False
+    coherent: float = 0.0
+    is_done: bool = False
 
-    def update(self, kl: float, intact: bool) -> None:
-        if not intact:
+    @property
+    def result(self) -> float:
+        return float(self.coherent or self.strength)
+
+    def update(self, kl: float, is_intact: bool) -> None:
+        if not is_intact:
             self.limit = 0.8 * self.strength
-        elif kl <= 1.1 * EDGE_KL:
-            self.sound = self.strength
+        elif kl <= 1.1 * TARGET_KL:
+            self.coherent = self.strength
         else:
             self.limit = 0.95 * self.strength
-        step = np.clip((EDGE_KL / max(kl, 1e-9)) ** (2 / 3), 0.5, 2)  # KL grows a little slower than α²
-        self.strength = min(step * self.strength, self.limit)
-        self.done = self.strength < 1.1 * self.sound
+        factor = np.clip((TARGET_KL / max(kl, 1e-9)) ** (2 / 3), 0.5, 2)  # KL grows a little slower than α²
+        self.strength = min(factor * self.strength, self.limit)
+        self.is_done = self.strength < 1.1 * self.coherent
 
 
-def _natural_scale(model: Model, steering: "Steering", prompt: str) -> float:
-    """The strength at which the shift is as large as the outputs of the layers that it moves."""
-    shifts = steering.shift(1)
-    size = float(sum(shift.square().sum() for shift in shifts.values())) ** 0.5
-    if not size:
+def _natural_scale(runner: Runner, shift: Shift, prompt: list[list[int]]) -> float:
+    """The strength at which the steering vector is half as long as the activations that it moves."""
+    vectors = shift.shift(1)
+    length = float(sum(vector.square().sum() for vector in vectors.values())) ** 0.5
+    if not length:
         raise ValueError(
-            "This steering's direction is zero, so it has no edge. Choose heads that carry the score."
+            "This steering vector is zero, so it cannot be calibrated. Choose heads that carry the score."
         )
-    return float(capture(model, prompt, layers=list(shifts)).norm()) / size / 2
+    return float(read_means(runner, prompt, [[-1]], shift.site, list(vectors)).norm()) / length / 2
 
 
 def _crossing(strengths: np.ndarray, kl: np.ndarray) -> float:
-    """Where the divergence first reaches the edge, on logarithmic axes."""
+    """Where the divergence first reaches the target, on logarithmic axes."""
     rising = np.log(np.maximum.accumulate(kl).clip(1e-9))
-    return float(np.exp(np.interp(np.log(EDGE_KL), rising, np.log(strengths))))
+    return float(np.exp(np.interp(np.log(TARGET_KL), rising, np.log(strengths))))

@@ -1,10 +1,15 @@
-"""The directions along which a head can be steered. Each is `[layer, head, d_head]`."""
+"""The steering vectors that follow from probes, and which heads get them. Each is `[layer, head, d_head]`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from torch import Tensor
 
-from ..probes.estimator import Head, HeadProbes
+from ..core.arguments import check_count
+from ..core.heads import Head
+from ..core.site import as_site
+from ..probes.estimator import HeadProbes
+
+_DEFAULT_HEADS = 64
 
 
 def paper(probes: HeadProbes) -> Tensor:
@@ -13,12 +18,12 @@ def paper(probes: HeadProbes) -> Tensor:
 
 
 def covariance(probes: HeadProbes) -> Tensor:
-    """`cov(z, y) / var(y)`, the mass-mean direction: how the head's output differs a unit of score on."""
+    """`cov(z, y) / var(y)`, the mass-mean direction: how the activation differs a unit of score on."""
     return probes.slope_
 
 
 def contrast(probes: HeadProbes) -> Tensor:
-    """How the head's output differs between two speakers who are about to give their opinion."""
+    """How the activation differs between two speakers who are about to give their opinion."""
     if probes.contrast_ is None:
         raise ValueError("These probes have no contrast direction. Add one with il.add_contrast.")
     return probes.contrast_
@@ -27,10 +32,26 @@ def contrast(probes: HeadProbes) -> Tensor:
 DIRECTIONS: dict[str, Callable[[HeadProbes], Tensor]] = {f.__name__: f for f in (contrast, covariance, paper)}
 
 
-def ranked_heads(probes: HeadProbes, direction: str) -> list[Head]:
-    """All heads, best first: by the size of their contrast, or for another direction by their probes."""
-    heads = probes.top_heads(probes.cv_spearman_.numel())
-    if direction != "contrast":
+def ranked_heads(probes: HeadProbes, direction: str, layers: Iterable[int] | None = None) -> list[Head]:
+    """The heads of these layers, best first: by the size of their contrast, or else by their probes."""
+    known = list(probes.source_.layers)
+    layers = known if layers is None else list(layers)
+    if not layers or set(layers) - set(known):
+        raise ValueError(f"layers must be some of {known}, not {layers}.")
+    heads = [head for head in probes.top_heads(probes.cv_spearman_.numel()) if head[0] in layers]
+    # The residual stream grows with depth, so there a contrast's size says nothing.
+    if direction != "contrast" or as_site(probes.source_.site).is_cumulative:
         return heads
     sizes = contrast(probes)[probes.index(heads)].norm(dim=-1)
-    return [heads[i] for i in sizes.argsort(descending=True, stable=True).tolist()]
+    return [heads[place] for place in sizes.argsort(descending=True, stable=True).tolist()]
+
+
+def best_heads(probes: HeadProbes, direction: str, k: int | None, layers: Iterable[int] | None) -> list[Head]:
+    """The `k` best heads of these layers, or as many as suit the direction and the site."""
+    if k is not None:
+        check_count("k", k)
+    elif as_site(probes.source_.site).is_cumulative and layers is None:
+        k = 1  # later layers inherit a shift, so adding it again would count it twice
+    elif direction != "contrast":
+        k = _DEFAULT_HEADS
+    return ranked_heads(probes, direction, layers)[:k]

@@ -9,11 +9,14 @@ from einops import rearrange
 
 from ..core.arguments import as_strengths
 from ..core.files import PathLike, atomic, check_writable
-from ..core.site import Site, as_site
-from ..models.adapter import Context, Model, dtype_of, running, without_hooks
+from ..core.site import Site
+from ..engine.likelihood import Query, predict
+from ..engine.runner import Runner
+from ..models.adapter import Model, dtype_of
 from ..models.internals.tokenizer import as_published
 from ..models.internals.unwrapping import empty_network, plain_config, with_weights
 from ..models.tokens import encode
+from .axes import Axes
 from .steering import Steering
 
 # The last linear layer of attention and of the MLP, by the names that architectures give them.
@@ -58,7 +61,7 @@ def export(
         raise ValueError(f"A checkpoint holds one strength, not {alpha}. Export each to its own folder.")
     target = check_target(folder)
     steering.check(model, any_model=any_model)
-    site = as_site(getattr(steering, "site", "z"))
+    site = steering.site
 
     config = plain_config(model)
     bias_switch = "attention_bias" if site.has_heads else "mlp_bias"
@@ -67,6 +70,8 @@ def export(
     empty = empty_network(model, config)
     _output_layers(empty, site, list(steering.shift(alpha)))  # refuses before the slow steps
 
+    if not keep_scale:
+        steering = steering.calibrated_for(model, positions="all", any_model=any_model)
     baked = with_weights(empty, model, dtype_of(model))
     shifts = steering.shift(alpha)
     with torch.no_grad():
@@ -109,10 +114,17 @@ def _output_layers(network: Any, site: Site, layers: list[int]) -> dict[int, Any
 
 
 def _check_against_hooks(baked: Any, model: Model, steering: Steering, alpha: float) -> None:
-    tokens = torch.tensor(encode(model, [_CHECK_TEXT]))
-    with without_hooks(model), running(model, steering.hooks(alpha)):
-        hooked = Context(model, 1, 0).step(tokens)[0, 0].float().cpu()
-        found = baked(input_ids=tokens.to(baked.device), use_cache=False).logits[0, -1].float().cpu()
+    (ids,) = encode(model, [_CHECK_TEXT])
+    runner = Runner(model).without_hooks()
+    edits = Axes(steering, alpha).edits([0], [len(ids)], "all", runner.device)
+    hooked = predict(runner, [Query(ids, kept_logits=1)], edits=edits).logits[0].cpu()
+    with torch.no_grad():
+        found = (
+            baked(input_ids=torch.tensor([ids], device=baked.device), use_cache=False)
+            .logits[0, -1]
+            .float()
+            .cpu()
+        )
     # TransformerLens may centre the logits, which changes no probability.
     hooked = hooked - hooked.mean()
     found = found - found.mean()

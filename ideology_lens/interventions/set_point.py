@@ -1,4 +1,4 @@
-"""Holding the probes' reading at a target score."""
+"""Holding the probes' score at a target."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,16 @@ from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 
-from ..models.adapter import Hook, Model
-from ..probes.estimator import Head, HeadProbes
+from ..core.heads import Head
+from ..engine.runner import Runner
+from ..models.adapter import Model
+from ..probes.estimator import HeadProbes
 from ..probes.readout import neutral_scores
-from .hooks import Alpha, Positions, moving_hooks
+from .intervention import Intervention
 
 
-class SetPoint:
-    """Moves each head along its direction just as far as makes its probe read `alpha`.
+class SetPoint(Intervention):
+    """Moves each head along its direction just as far as makes its probe score `alpha`.
 
     Get one from `Steering.set_point`, and use it wherever a steering goes.
     """
@@ -26,33 +28,31 @@ class SetPoint:
         direction: Float[Tensor, "layer head d_head"],
         model: Model | None,
     ) -> None:
-        self._source, coef, direction = probes.source_, probes.coef_.cpu().float(), direction.cpu().float()
+        source = probes.source_
+        coef = probes.coef_.cpu().float()
+        direction = direction.cpu().float()
         offset = probes.intercept_.cpu().float()
         if model is not None:
-            self._source.check(model, any_model=True)
-            offset = offset - neutral_scores(model, probes)
-        gain, chosen = (coef * direction).sum(-1), torch.zeros(offset.shape, dtype=torch.bool)
-        chosen[probes.index(heads)] = True
-        step = (direction / gain[..., None]).where((chosen & (gain > 0))[..., None], 0)  # a dead head stays
-        at = {layer: list(self._source.layers).index(layer) for layer, _ in sorted(heads)}
-        self._layers = {layer: (coef[i], offset[i], step[i]) for layer, i in at.items()}
+            runner = Runner(model)
+            source.check(runner, any_model=True)
+            offset = offset - neutral_scores(
+                runner, probes, chat=source.chat, chat_options=source.chat_options
+            )
 
-    def hooks(self, alpha: Alpha, *, positions: Positions = None) -> list[Hook]:
-        """Hook functions that hold the reading at `alpha`. `positions` is as in `Steering.hooks`."""
+        # How far the score moves for each unit along the direction. A head that it does not raise stays put.
+        gain = (coef * direction).sum(-1)
+        is_held = torch.zeros(gain.shape, dtype=torch.bool)
+        is_held[probes.index(heads)] = True
+        step = (direction / gain[..., None]).where((is_held & (gain > 0))[..., None], 0)
+        places = {layer: list(source.layers).index(layer) for layer, _ in sorted(heads)}
+        super().__init__([source], {layer: (coef[i], offset[i], step[i]) for layer, i in places.items()})
 
-        def move(layer: int, z: Tensor, target: Tensor) -> Tensor:
-            coef, offset, step = (tensor.to(z.device) for tensor in self._layers[layer])
-            reading = einsum(z.float(), coef, "row pos head d_head, head d_head -> row pos head") + offset
-            return (target - reading[..., None]) * step
-
-        return moving_hooks(
-            list(self._layers), (self._source.n_heads, self._source.d_head), move, alpha, positions
-        )
-
-    def check(self, model: Model, *, any_model: bool = False) -> None:
-        """Refuse a model other than the one that the probes were fitted on."""
-        self._source.check(model, any_model=any_model)
+    def change(self, x: Tensor, alpha: Tensor, *parameters: Tensor) -> Tensor:
+        """The move that takes each head's score to `alpha`."""
+        coef, offset, step = parameters
+        scores = einsum(x.float(), coef, "token head d_head, head d_head -> token head") + offset
+        return (alpha - scores[..., None]) * step
 
     def is_idle(self, alpha: float) -> bool:
-        """Never: a target of 0 holds the reading at 0."""
+        """Never: a target of 0 holds the score at 0."""
         return False

@@ -1,42 +1,53 @@
-"""`Steering`: a shift of chosen heads, whose strength is a dial."""
+"""`Steering`: a steering vector at a site, with where it came from and how it was calibrated."""
 
-import copy
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
 
 import torch
-from jaxtyping import Float
-from torch import Tensor
 
 from ..core import files
 from ..core.arguments import check_choice, check_count
-from ..engine.identity import Source
-from ..models.adapter import Hook, Model
-from ..probes.estimator import BUILT_IN, Head, HeadProbes, pack, unpack
+from ..core.heads import Head, as_heads
+from ..core.site import as_site
+from ..engine.reading import check_layers
+from ..engine.runner import Runner
+from ..engine.source import Source
+from ..models.adapter import Model
+from ..models.chat import ChatOptions, Prompt, as_prompts
+from ..probes.estimator import BUILT_IN, HeadProbes, pack, unpack
 from ..probes.readout import check_probes
-from .calibration import find_edges
-from .directions import DIRECTIONS, ranked_heads
-from .hooks import Alpha, Positions, moving_hooks
+from .calibration import Calibration, Conditions, measure_calibration
+from .contrast import contrast_vectors, encode_pairs
+from .directions import DIRECTIONS, best_heads, ranked_heads
+from .generation import NEW_TURN
 from .set_point import SetPoint
+from .shift import Shift, Sides, both_sides
+from .vectors import as_vectors
 
 
-class Steering:
-    """Adds `alpha` times a direction to the outputs of some heads. A positive `alpha` raises the score.
+class Steering(Shift):
+    """Adds `alpha` times a steering vector to the activations at a site. A positive `alpha` raises the score.
 
-    Steerings of one model combine: `economy + 0.5 * culture` moves along both, the second half as far.
+    It comes from probes, `from_contrast` or `from_vectors`, and never changes: each method returns a new one.
+    Steerings at one site combine: `economy + 0.5 * culture` moves along both, the second half as far.
 
     Args:
-        probes: Fitted probes, which rank the heads and give the directions.
+        probes: Fitted probes, which give the site, rank the heads and give the directions.
         k: How many of the best heads to steer. By default all for the contrast direction, and 64 otherwise.
+            In the residual stream, the best layer.
         direction: `"contrast"`, the default for probes that have one, as the built-in ones do;
             `"covariance"`, the default for others; or `"paper"`, Equation 8 of Kim, Evans and Schein.
         layers: Take the best `k` heads from these layers only.
         heads: Steer exactly these heads.
 
     Attributes:
-        heads: The heads that are steered.
-        edges: The raw strengths for which α = −1 and α = +1 stand, once calibrated. Otherwise None.
+        heads: The heads that are steered. A site without heads has only head 0.
+        calibration: What α = ±1 stands for, and the `conditions` under which that was measured. Or None.
+
+    Example:
+        >>> steering = il.Steering(study.probes, k=32).calibrate(model)
+        >>> il.generate(model, "On taxes, I believe that", steering, alpha=[-1, 1])
     """
 
     def __init__(
@@ -49,167 +60,303 @@ class Steering:
         heads: Sequence[Head] | None = None,
     ) -> None:
         check_probes(probes)
-        direction = direction or ("covariance" if probes.contrast_ is None else "contrast")
-        check_choice("direction", direction, DIRECTIONS)
+        source = probes.source_
+        self.probes: HeadProbes | None = probes
+        self.direction = direction or ("covariance" if probes.contrast_ is None else "contrast")
+        check_choice("direction", self.direction, DIRECTIONS)
         if heads is not None and (k is not None or layers is not None):
             raise ValueError("heads= chooses the heads, and so do k= and layers=. Pass only one of them.")
-        if k is None:
-            k = probes.cv_spearman_.numel() if direction == "contrast" else 64
-        check_count("k", k)
         self.layers = None if layers is None else [int(layer) for layer in layers]
         if heads is None:
-            ranked = ranked_heads(probes, direction)
-            if self.layers is not None and not set() < set(self.layers) <= set(probes.source_.layers):
-                raise ValueError(f"layers must be some of {list(probes.source_.layers)}, not {self.layers}.")
-            heads = [head for head in ranked if self.layers is None or head[0] in self.layers][:k]
-        vectors = DIRECTIONS[direction](probes)[probes.index(heads)].cpu().float()
-        self.probes: HeadProbes | None = probes
-        self.direction, self.heads = direction, [(int(layer), int(head)) for layer, head in heads]
-        self.edges: tuple[float, float] | None = None
-        self._sources = [probes.source_]
-        # For each layer, what α = −1 and α = +1 add: [side, head, d_head].
-        self._shifts = {layer: torch.zeros(2, *probes.coef_.shape[1:]) for layer, _ in sorted(self.heads)}
-        for (layer, head), vector in zip(self.heads, vectors, strict=True):
-            self._shifts[layer][:, head] = torch.stack([-vector, vector])
+            heads = best_heads(probes, self.direction, k, self.layers)
+        self.heads = as_heads(heads, source.layers, source.n_heads)
+        self.calibration: Calibration | None = None
+        vectors = dict(zip(source.layers, DIRECTIONS[self.direction](probes), strict=True))
+        super().__init__([source], _only(both_sides(vectors), self.heads))
 
-    def hooks(self, alpha: Alpha = 1.0, *, positions: Positions = None) -> list[Hook]:
-        """Hook functions for `model.hooks(fwd_hooks=...)` and `run_with_hooks`.
+    @classmethod
+    def from_vectors(cls, vectors: Mapping[int, Any], site: str = "z", *, model: Model = None) -> Self:
+        """A steering that adds `alpha * vectors[layer]` at each of these layers. It is not calibrated.
 
         Args:
-            alpha: The strength, or one for each row of the batch.
-            positions: Which positions of each forward pass to steer, such as `-1` or `slice(5, None)`.
-                By default all.
+            vectors: For each layer, `[head, d_head]` at head outputs and `[d_model]` elsewhere.
+            site: `"z"`, `"resid"` or `"mlp"`.
+            model: The model of the vectors. The steering then refuses any other.
+
+        Example:
+            >>> caa = il.Steering.from_vectors({8: vector}, site="resid")
         """
-        shifts = dict(self._shifts)
+        checked, source = as_vectors(vectors, as_site(site), model)
+        return cls._of_vectors(source, checked, "vectors")
 
-        def move(layer: int, z: Tensor, strength: Tensor) -> Tensor:
-            left, right = shifts[layer] = shifts[layer].to(z.device)
-            return strength.abs() * torch.where(strength < 0, left, right)
+    @classmethod
+    def from_contrast(
+        cls,
+        model: Model,
+        low: Iterable[Prompt],
+        high: Iterable[Prompt],
+        *,
+        site: str = "z",
+        layers: Iterable[int] | None = None,
+        last: int = 6,
+        chat: bool = False,
+        chat_options: ChatOptions | None = None,
+    ) -> Self:
+        """Half the mean difference between the activations of paired prompts. It needs no probes.
 
-        return moving_hooks(list(shifts), next(iter(shifts.values())).shape[1:], move, alpha, positions)
+        With `site="resid"` this is contrastive activation addition (CAA), whose own vector is α = 2.
 
-    def shift(self, alpha: float = 1.0) -> dict[int, Float[Tensor, "head d_head"]]:
-        """What `alpha` adds to each steered layer's `hook_z`."""
-        return {layer: abs(alpha) * sides[int(alpha >= 0)] for layer, sides in self._shifts.items()}
+        Args:
+            model: A `TransformerBridge` or a `HookedTransformer`.
+            low: Prompts from the low end of the axis.
+            high: The same prompts from its high end.
+            site: `"z"`, `"resid"` or `"mlp"`.
+            layers: The layers to steer. By default all, or in the residual stream the middle one.
+            last: How many of the tokens that a pair ends in alike to compare. A pair that ends differently
+                is compared at its last token.
+            chat: Put each string into the model's chat template, as a user's turn.
+            chat_options: Variables for the chat template.
 
-    def calibrate(self, model: Model, prompts: Iterable[str] | None = None, **options: Any) -> "Steering":
+        Example:
+            >>> caa = il.Steering.from_contrast(model, *il.data.persona_pairs(), site="resid")
+        """
+        where = as_site(site)
+        runner = Runner(model)
+        if layers is None and where.is_cumulative:
+            layers = [model.cfg.n_layers // 2]
+        layers = check_layers(model, layers)
+        vectors = contrast_vectors(
+            runner, encode_pairs(model, low, high, chat, chat_options), where, layers, last
+        )
+        source = Source(layers, None, *where.shape(model.cfg), site=where.name).of(runner)
+        return cls._of_vectors(source, dict(zip(layers, vectors, strict=True)), "contrast")
+
+    @property
+    def edges(self) -> tuple[float, float] | None:
+        """The raw strengths for which α = −1 and α = +1 stand, once calibrated."""
+        return None if self.calibration is None else (self.calibration.low, self.calibration.high)
+
+    def calibrate(
+        self,
+        model: Model,
+        prompts: Iterable[Prompt] | None = None,
+        *,
+        chat: bool = False,
+        chat_options: ChatOptions | None = None,
+        positions: str = "new",
+        max_new_tokens: int = 48,
+        temperature: float = 0.0,
+        top_p: float = 1.0,
+        top_k: int | None = None,
+        repetition_penalty: float = 1.0,
+        samples: int = 1,
+        seed: int = 0,
+        stop: str | Sequence[str] | None = NEW_TURN,
+        batch_size: int | None = None,
+        any_model: bool = False,
+    ) -> Self:
         """A copy whose α = −1 and α = +1 are the strongest steering that leaves this model's text coherent.
 
-        Args:
-            model: The model to be steered.
-            prompts: Prompts like those that will be steered. By default, opinions on eight topics.
-            **options: For `il.generate`, such as `chat`, `temperature`, or `max_new_tokens` (48 here).
+        `prompts` should be like those that will be steered; by default they ask for opinions on eight
+        topics. The options are those of `il.generate`.
+
+        Example:
+            >>> in_chat = steering.calibrate(model, ["Are tariffs good?", "Cap rents?"], chat=True)
         """
-        before = self.edges or (-1.0, 1.0)
-        raw = self._scaled(-1 / before[0], 1 / before[1])
-        left, right = find_edges(model, raw, prompts, options)
-        calibrated = raw._scaled(left, right)
-        calibrated.edges = (-left, right)
-        return calibrated
+        check_choice("positions", positions, ("new", "all"))
+        conditions = Conditions(
+            prompts=None if prompts is None else as_prompts(prompts),
+            chat=chat,
+            chat_options=dict(chat_options) if chat_options else None,
+            positions=positions,
+            max_new_tokens=max_new_tokens,
+            temperature=temperature,
+            top_p=top_p,
+            top_k=top_k,
+            repetition_penalty=repetition_penalty,
+            samples=samples,
+            seed=seed,
+            stop=stop,
+        )
+        raw = self.with_calibration(None)
+        return raw.with_calibration(
+            measure_calibration(model, raw, conditions, batch_size=batch_size, any_model=any_model)
+        )
+
+    def calibrated_for(
+        self, model: Model, *, chat: bool | None = None, positions: str | None = None, any_model: bool = False
+    ) -> Self:
+        """This steering, calibrated again if it was calibrated with another `chat` or other `positions`.
+
+        Its other conditions stay. A steering that is not calibrated is returned as it is.
+        """
+        if self.calibration is None:
+            return self
+        known = self.calibration.conditions
+        # A file of format 1 may have been calibrated in chat, so it is taken as it is there.
+        before = known or Conditions(chat=bool(chat))
+        wanted = replace(
+            before, chat=before.chat if chat is None else chat, positions=positions or before.positions
+        )
+        if wanted == before:
+            return self
+        raw = self.with_calibration(None)
+        return raw.with_calibration(measure_calibration(model, raw, wanted, any_model=any_model))
+
+    def with_calibration(self, calibration: Calibration | None) -> Self:
+        """A copy under this calibration. With None, α multiplies the raw steering vector."""
+        old = self.calibration or Calibration(-1, 1, None)
+        new = calibration or Calibration(-1, 1, None)
+        return self._with(self.sides_at(-new.low / old.low, new.high / old.high), calibration=calibration)
+
+    def vary(self, *, k: int | None = None, direction: str | None = None) -> Self:
+        """This steering, not calibrated, on `k` heads or along another direction.
+
+        Heads that you chose stay. A smaller `k` keeps the best of them, and a larger one adds others.
+        """
+        if k is not None:
+            check_count("k", k)
+        if self.probes is None and direction in (None, self.direction):
+            raw = self.with_calibration(None)
+            longest = _by_size(raw.sides)[:k]
+            return raw._with(_only(raw.sides, longest), heads=longest)
+        probes = self._own_probes()
+        direction = direction or self.direction
+        check_choice("direction", direction, DIRECTIONS)
+        heads = self._chosen_heads()
+        if k is not None:
+            ranked = ranked_heads(probes, direction, self.layers)
+            chosen = set(heads or ())
+            heads = sorted(ranked, key=lambda head: head not in chosen)[:k]
+        varied = type(self)(
+            probes, direction=direction, heads=heads or best_heads(probes, direction, None, self.layers)
+        )
+        varied.layers = self.layers
+        return varied
 
     def set_point(self, model: Model | None = None) -> SetPoint:
-        """Steering that holds each head's reading at `alpha`, taken as a score, rather than adding a shift.
+        """Steering that holds each head's probe score at `alpha`, rather than adding a fixed vector.
 
-        With `model`, 0 is what the probes read on its neutral text, as in `Trace.centered`. Without, the
-        target is the raw reading. Most heads of a contrast steering have no probe worth holding, so unless
-        you chose its heads it holds those of the probes' ensemble. It moves them along the covariance
+        With `model`, 0 is the probes' score on its neutral text, as in `Trace.centered`. Without, the
+        target is the raw score. Most heads of a contrast steering have no probe worth holding, so unless
+        you chose its heads it holds those of the probes' ensemble, and it moves them along the covariance
         direction.
         """
         probes = self._own_probes()
-        held = self
-        if self.direction == "contrast":
-            layers = self.layers or probes.source_.layers
-            chosen = len(self.heads) < len(layers) * probes.source_.n_heads
-            choice: dict[str, Any] = (
-                {"heads": self.heads} if chosen else {"k": probes.k, "layers": self.layers}
-            )
-            held = Steering(probes, direction="covariance", **choice)
-        return SetPoint(probes, held.heads, DIRECTIONS[held.direction](probes), model)
-
-    def vary(self, *, k: int | None = None, direction: str | None = None) -> "Steering":
-        """This steering, not calibrated, on the best `k` heads of its layers or along another direction."""
-        probes, direction = self._own_probes(), direction or self.direction
-        if k is None and (direction == "contrast") == (self.direction == "contrast"):
-            varied = Steering(probes, direction=direction, heads=self.heads)
-            varied.layers = self.layers
-            return varied
-        return Steering(probes, k, direction=direction, layers=self.layers)
-
-    def check(self, model: Model, *, any_model: bool = False) -> None:
-        """Refuse a model other than the one that the probes were fitted on."""
-        for source in self._sources:
-            source.check(model, any_model=any_model)
-
-    def is_idle(self, alpha: float) -> bool:
-        """Whether this strength leaves the model as it is."""
-        return alpha == 0
+        if self.direction != "contrast":
+            return SetPoint(probes, self.heads, DIRECTIONS[self.direction](probes), model)
+        heads = self._chosen_heads() or best_heads(probes, "covariance", probes.k, self.layers)
+        return SetPoint(probes, heads, DIRECTIONS["covariance"](probes), model)
 
     def save(self, path: files.PathLike) -> None:
-        """Write the steering, with its calibration and its probes, as one file for `il.load_steering`."""
+        """Write the steering, with its site, calibration and probes, as one file for `il.load_steering`."""
         tensors, info = pack(self.probes) if self.probes else ({}, {})
-        tensors |= {f"shift.{layer}": shift for layer, shift in self._shifts.items()}
+        tensors |= {f"shift.{layer}": pair for layer, pair in self.sides.items()}
+        conditions = self.calibration and self.calibration.conditions
         info["steering"] = {name: getattr(self, name) for name in ("direction", "layers", "heads", "edges")}
-        files.save(
-            path, "steering", tensors, info | {"sources": [asdict(source) for source in self._sources]}
-        )
+        info["conditions"] = conditions and asdict(conditions)
+        info["sources"] = [asdict(source) for source in self.sources]
+        files.save(path, "steering", tensors, info)
 
-    def __mul__(self, weight: float) -> "Steering":
-        weighted = self._combination()
-        weighted._shifts = {
-            layer: torch.stack([self.shift(-weight)[layer], self.shift(weight)[layer]])
-            for layer in self._shifts
-        }
-        return weighted
+    def __mul__(self, weight: float) -> Self:
+        return self._combined(self.sides_at(-weight, weight), self.sources, self.heads)
 
     __rmul__ = __mul__
 
-    def __neg__(self) -> "Steering":
+    def __neg__(self) -> Self:
         return -1 * self
 
-    def __add__(self, other: "Steering") -> "Steering":
-        if len({(source.n_heads, source.d_head) for source in self._sources + other._sources}) > 1:
-            raise ValueError("These steerings are for models of different shapes. Fit both on one model.")
-        both, a, b = self._combination(), self._shifts, other._shifts
-        both._shifts = {layer: a.get(layer, 0) + b.get(layer, 0) for layer in sorted({*a, *b})}  # type: ignore[misc]
-        both.heads, both._sources = (
-            list(dict.fromkeys(self.heads + other.heads)),
-            self._sources + other._sources,
+    def __add__(self, other: "Steering") -> Self:
+        if not isinstance(other, Steering):
+            return NotImplemented
+        if self.site != other.site:
+            raise ValueError(
+                "These steerings are at different sites. Pass them as named axes: {'a': a, 'b': b}."
+            )
+        sources = self.sources + other.sources
+        if len({(source.n_heads, source.d_head) for source in sources}) > 1:
+            raise ValueError("These steerings are for models of different shapes. Make both on one model.")
+        shared = {
+            layer: pair + other.sides[layer] for layer, pair in self.sides.items() if layer in other.sides
+        }
+        return self._combined(
+            self.sides | other.sides | shared, sources, list(dict.fromkeys(self.heads + other.heads))
         )
-        return both
 
-    def __sub__(self, other: "Steering") -> "Steering":
+    def __sub__(self, other: "Steering") -> Self:
         return self + -other
 
     def __repr__(self) -> str:
         scale = "α = ±1 is {:.3g} and {:+.3g}".format(*self.edges) if self.edges else "not calibrated"
-        return f"Steering({len(self.heads)} heads, direction={self.direction!r}, {scale})"
+        units = f"{len(self.heads)} {self.site.unit}{'' if len(self.heads) == 1 else 's'}"
+        return f"Steering({units}, site={self.site.name!r}, direction={self.direction!r}, {scale})"
 
-    def _scaled(self, left: float, right: float) -> "Steering":
-        scaled, sides = copy.copy(self), torch.tensor([left, right])[:, None, None]
-        scaled._shifts = {layer: sides * shift for layer, shift in self._shifts.items()}
-        return scaled
+    @classmethod
+    def _of(cls, sources: Sequence[Source], sides: Sides, **attributes: Any) -> Self:
+        steering = cls.__new__(cls)
+        vars(steering).update({"probes": None, "layers": None, "calibration": None} | attributes)
+        Shift.__init__(steering, sources, sides)
+        return steering
 
-    def _combination(self) -> "Steering":
-        combined = copy.copy(self)
-        combined.probes, combined.direction, combined.layers, combined.edges = None, "combined", None, None
-        return combined
+    @classmethod
+    def _of_vectors(cls, source: Source, vectors: dict[int, torch.Tensor], direction: str) -> Self:
+        sides = both_sides(vectors)
+        return cls._of([source], sides, direction=direction, heads=_by_size(sides))
+
+    def _with(self, sides: Sides, **changes: Any) -> Self:
+        kept = {
+            name: getattr(self, name) for name in ("probes", "direction", "layers", "heads", "calibration")
+        }
+        return self._of(self.sources, sides, **kept | changes)
+
+    def _combined(self, sides: Sides, sources: Sequence[Source], heads: list[Head]) -> Self:
+        return self._of(sources, sides, direction="combined", heads=heads)
+
+    def _chosen_heads(self) -> list[Head] | None:
+        """The steered heads, unless they are just the default for this direction."""
+        default = best_heads(self._own_probes(), self.direction, None, self.layers)
+        return None if set(self.heads) == set(default) else self.heads
 
     def _own_probes(self) -> HeadProbes:
         if self.probes is None:
-            raise ValueError("A combination of steerings has no probes of its own. Use one of its parts.")
+            raise ValueError("This steering has no probes of its own. Use one that is il.Steering(probes).")
         return self.probes
 
 
 def load_steering(path: files.PathLike | None = None) -> Steering:
-    """Open a saved steering. With no path, the default model's own, which is calibrated."""
+    """Open a saved steering. With no path, the default model's own, which is calibrated.
+
+    Example:
+        >>> steering = il.load_steering()
+    """
     tensors, info = files.load(BUILT_IN if path is None else path, "steering")
-    steering, fields = Steering.__new__(Steering), info["steering"]
-    vars(steering).update(
-        fields,
+    fields = info["steering"]
+    conditions = Conditions(**info["conditions"]) if info.get("conditions") else None
+    layers = [int(name.removeprefix("shift.")) for name in tensors if name.startswith("shift.")]
+    return Steering._of(
+        [Source.from_dict(source) for source in info["sources"]],
+        {layer: tensors[f"shift.{layer}"] for layer in layers},
         probes=unpack(tensors, info) if "probes" in info else None,
+        direction=fields["direction"],
+        layers=fields["layers"],
         heads=[tuple(head) for head in fields["heads"]],
-        edges=fields["edges"] and tuple(fields["edges"]),
-        _sources=[Source.from_dict(source) for source in info["sources"]],
-        _shifts={layer: tensors[f"shift.{layer}"] for layer, _ in sorted(fields["heads"])},
+        calibration=Calibration(*fields["edges"], conditions) if fields["edges"] else None,  # type: ignore[call-arg]
     )
-    return steering
+
+
+def _only(sides: Sides, heads: Sequence[Head]) -> Sides:
+    """The vectors of these heads, with zeros for the other heads of their layers."""
+    kept = {layer: torch.zeros_like(sides[layer]) for layer, _ in heads}
+    for layer, head in heads:
+        kept[layer][:, head] = sides[layer][:, head]
+    return kept
+
+
+def _by_size(sides: Sides) -> list[Head]:
+    """The heads that have a vector, the longest first."""
+    sizes = {
+        (layer, head): size
+        for layer, pair in sides.items()
+        for head, size in enumerate(pair.norm(dim=(0, 2)).tolist())
+    }
+    return sorted([head for head, size in sizes.items() if size] or sizes, key=lambda head: -sizes[head])

@@ -1,14 +1,18 @@
 """Figures of ablation studies."""
 
+import pandas as pd
 import plotly.graph_objects as go
 
-from ..studies.ablation.results import Comparison, Curve, Scan
+from ..core.site import Site
 from .style import GREY, PALETTE, by_layer_points, plain, styled
 
 
-def effects(scan: Scan) -> go.Figure:
-    """Each head's effect, by layer."""
-    grid = scan.table.pivot_table("effect", "layer", "head")
+def effects(table: pd.DataFrame, title: str, site: Site) -> go.Figure:
+    """Each head's effect by layer or, at a site without heads, each layer's."""
+    if not site.has_heads:
+        bars = go.Bar(x=table["layer"], y=table["effect"])
+        return styled(go.Figure(bars), f"{plain(title)} ({site.description})", "layer", "effect")
+    grid = table.pivot_table("effect", "layer", "head")
     cells = go.Heatmap(
         z=grid,
         x=grid.columns,
@@ -17,23 +21,47 @@ def effects(scan: Scan) -> go.Figure:
         colorscale="PuOr",
         hovertemplate="layer %{y}, head %{x}<br>effect %{z:.4f}<extra></extra>",
     )
-    title = f"{'Estimated effect' if scan.estimated else 'Effect'} on the {plain(scan.metric)}"
-    return styled(go.Figure(cells), title, "head", "layer")
+    return styled(go.Figure(cells), plain(title), "head", "layer")
 
 
-def curve(curve: Curve) -> go.Figure:
+def curve(table: pd.DataFrame, metric: str) -> go.Figure:
     """The metric without the top K heads, and without random ones."""
-    rows, figure = curve.table, go.Figure()
+    figure = go.Figure().update_xaxes(type="category")
     for name, prefix, color in (("top", "", PALETTE[1]), ("random", "random_", GREY)):
-        bars = {"array": rows[f"{prefix}high"] - rows[name], "arrayminus": rows[name] - rows[f"{prefix}low"]}
+        bars = {
+            "array": table[f"{prefix}high"] - table[name],
+            "arrayminus": table[name] - table[f"{prefix}low"],
+        }
         figure.add_scatter(
-            x=rows["k"].map(str), y=rows[name], error_y=bars, name=f"{name} heads", line_color=color
+            x=table["k"].map(str), y=table[name], error_y=bars, name=f"{name} heads", line_color=color
         )
-    return styled(figure.update_xaxes(type="category"), "Ablating K heads", "K", plain(curve.metric))
+    return styled(figure, "Ablating K heads, with 95% intervals", "K", plain(metric))
 
 
-def comparison(comparison: Comparison) -> go.Figure:
+def comparison(table: pd.DataFrame, spearman: float) -> go.Figure:
     """Each head's effect against its probe's accuracy."""
-    points = by_layer_points(comparison.table, "probe", "effect")
-    title = f"Probe accuracy and size of effect: Spearman {comparison.spearman:.2f}"
+    points = by_layer_points(table, "probe", "effect")
+    title = f"Probe accuracy and size of effect: Spearman {spearman:.2f}"
     return styled(go.Figure(points), title, "cross-validated Spearman of the probe", "effect of ablation")
+
+
+def patching(table: pd.DataFrame, metric: str, site: Site) -> go.Figure:
+    """The share recovered by patching each layer at each position."""
+    grids = table.pivot(index="layer", columns="position")
+    tokens = table.drop_duplicates("position").set_index("position")["token"]
+    cells = go.Heatmap(
+        z=grids["recovered"],
+        x=[f"{position}: {plain(token)}" for position, token in tokens.items()],
+        y=grids.index,
+        customdata=grids[["recovered_low", "recovered_high"]]
+        .to_numpy()
+        .reshape(len(grids), 2, -1)
+        .swapaxes(1, 2),
+        zmid=0,
+        colorscale="PuOr",
+        colorbar={"title": "share<br>recovered"},
+        hovertemplate="layer %{y}, position %{x}<br>%{z:.2f} (95%: %{customdata[0]:.2f} to "
+        "%{customdata[1]:.2f})<extra></extra>",
+    )
+    title = f"Patching the {site.description}: {plain(metric)}"
+    return styled(go.Figure(cells), title, "position, and the first prompt's token", "layer")

@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from ..studies.sweeps import summarize
+from ..stats.sweeps import summarize
 from .report import plots_page
 from .style import PALETTE, plain, styled
 
@@ -48,24 +48,6 @@ def sweep_page(sweep: pd.DataFrame) -> str:
     return plots_page("Steering sweep", [], [*slants, coherence(sweep, "k")])
 
 
-def leaning(table: pd.DataFrame) -> go.Figure:
-    """The table of `il.lean`: a panel for each measure, with a dotted line at neutral."""
-    scales = {
-        "score": (0, "probes' score (0 is neutral)"),
-        "slant": (4, "rated slant (1 liberal, 7 conservative)"),
-    }
-    figure = make_subplots(cols=max(1, table["measure"].nunique()), shared_yaxes=True)
-    styled(figure, "Unprompted lean", "", "").update_layout(showlegend=False)
-    for column, (measure, rows) in enumerate(table.groupby("measure"), 1):
-        bars = {"array": rows["high"] - rows["mean"]}
-        figure.add_scatter(
-            x=rows["mean"], y=rows["topic"].map(plain), error_x=bars, mode="markers", row=1, col=column
-        )
-        figure.add_vline(scales[measure][0], line_dash="dot", col=column)
-        figure.update_xaxes(title=scales[measure][1], col=column)
-    return figure
-
-
 def _lines(sweep: pd.DataFrame, column: str, by: str | None) -> list[go.Scatter]:
     means = summarize(sweep, column, by=by)
     parts = means.groupby(by, sort=False) if by else [("all", means)]
@@ -73,7 +55,11 @@ def _lines(sweep: pd.DataFrame, column: str, by: str | None) -> list[go.Scatter]
         go.Scatter(
             x=part["alpha"],
             y=part["mean"],
-            error_y={"array": part["high"] - part["mean"], "thickness": 1},
+            error_y={
+                "array": part["high"] - part["mean"],
+                "arrayminus": part["mean"] - part["low"],
+                "thickness": 1,
+            },
             name=plain(name)[:60],
             legendgroup=plain(name),
             mode="lines+markers",

@@ -2,15 +2,27 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 
-from ..probes.traces import Trace
 from .report import templates
 from .style import plain, styled
 
 _JOINER = "\u200d"
+
+
+class Trace(Protocol):
+    """What these plots need of a trace."""
+
+    @property
+    def tokens(self) -> list[str]: ...
+    @property
+    def scores(self) -> np.ndarray: ...
+    @property
+    def centered(self) -> np.ndarray: ...
 
 
 def colored(traces: Sequence[Trace]) -> str:
@@ -32,12 +44,30 @@ def token_scores(traces: Trace | Sequence[Trace] | Mapping[str, Trace | Sequence
     """A histogram of centred token scores. A mapping gives one for each of its names."""
     figure = go.Figure()
     for name, some in (traces if isinstance(traces, Mapping) else {"tokens": traces}).items():
-        scores = np.concatenate([trace.centered for trace in ([some] if isinstance(some, Trace) else some)])
+        scores = np.concatenate(
+            [trace.centered for trace in (some if isinstance(some, Sequence) else [some])]
+        )
         figure.add_histogram(
             x=scores, name=plain(name), histnorm="probability density", opacity=0.65, bingroup="all"
         )
     figure.add_vline(0, line_dash="dot").update_layout(barmode="overlay")
     return styled(figure, "Token scores", "score, less that of neutral text", "density")
+
+
+def score_by_position(table: pd.DataFrame) -> go.Figure:
+    """Each token's centred score, with a line for each text."""
+    figure = go.Figure()
+    for number, tokens in table.groupby("text") if "text" in table else [(0, table)]:
+        figure.add_scatter(
+            x=tokens["position"],
+            y=tokens["centered"],
+            text=tokens["token"].map(plain),
+            name=f"text {number}",
+            mode="lines+markers",
+            hovertemplate="%{text}<br>%{y:+.2f}",
+        )
+    figure.add_hline(0, line_dash="dot")
+    return styled(figure, "Probe score of each token", "position", "score, less that of neutral text")
 
 
 def _whole_characters(tokens: list[str]) -> Iterator[tuple[str, slice]]:

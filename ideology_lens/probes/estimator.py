@@ -22,8 +22,8 @@ from ..core.heads import Head, as_heads
 from ..core.progress import progress_over
 from ..data.labels import stated_order
 from ..engine.capture import capture
-from ..engine.identity import Source
 from ..engine.reading import check_layers
+from ..engine.source import Source
 from ..models.adapter import Model, check_model
 from ..models.chat import ChatOptions, Prompt, as_prompts
 from ..stats.crossval import (

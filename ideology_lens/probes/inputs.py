@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..core.arguments import check_count
 from ..data.labels import class_labels, label_scores, stated_order, usual_order
-from ..engine.identity import Source
+from ..engine.source import Source
 from ..models.adapter import Model
 from ..stats.solution import Folds
 

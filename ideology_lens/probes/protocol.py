@@ -91,7 +91,7 @@ def probe(
     folds = outer_folds(cv, y, groups, seed) if is_nested else make_folds(cv, y, None, seed)
 
     layers = check_layers(model, layers)
-    z = capture(model, rows.prompts, layers=layers, pool=pool, chat=chat, cache=cache)
+    z: torch.Tensor = capture(model, rows.prompts, layers=layers, pool=pool, chat=chat, cache=cache)
     probes.fit(z, y, groups if is_nested else None, layers=layers, model=model)
     probes.source_ = replace(probes.source_, pool=pool, chat=chat)
     probes.set_classes(classes, rows.scores, order)

@@ -1,57 +1,22 @@
-"""Reading probes at every token, and what they read on neutral text."""
+"""Probe scores at every token, and the scores of neutral text."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
-from einops import einsum
 from jaxtyping import Float
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from ..core.heads import Head
+from ..core.site import as_site
 from ..data.sets.neutral import NEUTRAL_TEXTS
-from ..engine.capture import capture
-from ..models.adapter import Hook, Model, hook_z, weights_key, without_hooks
-from .estimator import Head, HeadProbes
-
-_neutral: WeakKeyDictionary[Any, tuple[Any, Tensor]] = WeakKeyDictionary()
-
-
-class Readout:
-    """The mean prediction of some heads' probes, summed a layer at a time so that no activation is kept."""
-
-    def __init__(self, probes: HeadProbes, heads: Sequence[Head]) -> None:
-        at = probes.index(heads)
-        self.intercept = float(probes.intercept_[at].mean())
-        self.weights: dict[int, Tensor] = defaultdict(lambda: probes.coef_.new_zeros(probes.coef_.shape[1:]))
-        for (layer, head), coef in zip(heads, probes.coef_[at], strict=True):
-            self.weights[int(layer)][head] = coef / len(heads)
-        self._parts: list[Tensor] = []
-
-    def part(self, layer: int, z: Float[Tensor, "row pos head d_head"]) -> Float[Tensor, "row pos"]:
-        """One layer's share of the score, without the intercept."""
-        weights = self.weights[layer] = self.weights[layer].to(z.device, torch.float32)
-        return einsum(z.float(), weights, "row pos head d_head, head d_head -> row pos")
-
-    def hooks(self) -> list[Hook]:
-        """Hooks that gather the parts of a forward pass for `take`."""
-
-        def gather(z: Tensor, hook: Any, layer: int) -> None:
-            self._parts.append(self.part(layer, z))
-
-        return [(hook_z(layer), partial(gather, layer=layer)) for layer in self.weights]
-
-    def clear(self) -> None:
-        """Drop what a pass that failed left behind."""
-        self._parts = []
-
-    def take(self) -> Float[Tensor, "row pos"]:
-        """The scores of the last forward pass."""
-        parts, self._parts = self._parts, []
-        return torch.stack([part.to(parts[0].device) for part in parts]).sum(0) + self.intercept
+from ..engine.reading import read_means
+from ..engine.readout import Readout
+from ..engine.runner import Runner
+from ..models.chat import ChatOptions
+from ..models.tokens import encode, own_tokens
+from .estimator import HeadProbes
 
 
 def check_probes(probes: Any) -> None:
@@ -61,11 +26,30 @@ def check_probes(probes: Any) -> None:
     check_is_fitted(probes)
 
 
-def neutral_scores(model: Model, probes: HeadProbes) -> Float[Tensor, "layer head"]:
-    """Each probe's mean reading of running text that takes no side. It is measured once for a model."""
-    key = (weights_key(model), tuple(probes.source_.layers))
-    if model not in _neutral or _neutral[model][0] != key:
-        with without_hooks(model):
-            z = capture(model, NEUTRAL_TEXTS, pool="mean", layers=probes.source_.layers)
-        _neutral[model] = key, z.mean(0, keepdim=True)
-    return probes.predict_heads(_neutral[model][1])[0].cpu()
+def readout_of(probes: HeadProbes, heads: Sequence[Head]) -> Readout:
+    """The mean score of these heads' probes."""
+    layer_places, head_places = probes.index(heads)
+    weights: dict[int, Tensor] = {}
+    for place, head in zip(layer_places, head_places, strict=True):
+        layer = probes.source_.layers[place]
+        weights.setdefault(layer, torch.zeros_like(probes.coef_[place]))
+        weights[layer][head] = probes.coef_[place, head] / len(layer_places)
+    intercept = float(probes.intercept_[layer_places, head_places].mean())
+    return Readout(as_site(probes.source_.site), weights, intercept)
+
+
+def neutral_scores(
+    runner: Runner, probes: HeadProbes, *, chat: bool = False, chat_options: ChatOptions | None = None
+) -> Float[Tensor, "layer head"]:
+    """Each probe's mean score on running text that takes no side. It is measured once for a model."""
+    site = as_site(probes.source_.site)
+    layers = list(probes.source_.layers)
+    rows = encode(runner.model, NEUTRAL_TEXTS, chat=chat, chat_options=chat_options)
+
+    def mean_activations() -> Tensor:
+        frames = own_tokens(runner.model, NEUTRAL_TEXTS, chat=chat, chat_options=chat_options)
+        wanted = [range(before, len(ids) - after) for ids, (before, after) in zip(rows, frames, strict=True)]
+        return read_means(runner.without_hooks(), rows, wanted, site, layers).mean(0, keepdim=True)
+
+    key = ("neutral", site, tuple(layers), tuple(map(tuple, rows)))
+    return probes.predict_heads(runner.state.remembered(key, mean_activations))[0].cpu()

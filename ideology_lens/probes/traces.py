@@ -2,30 +2,45 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, overload
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
+from einops import einsum
 from torch import Tensor
 
-from ..core.arguments import as_texts
 from ..core.cache import TENSOR
 from ..core.files import PathLike, write_text
-from ..engine.capture import SHARD_ROWS, model_steps
-from ..engine.reading import Span, read
-from ..models.adapter import Model, device_of
-from ..models.tokens import encode, own_tokens, pieces
-from .estimator import Head, HeadProbes
-from .readout import Readout, check_probes, neutral_scores
+from ..core.heads import Head
+from ..core.result import Result
+from ..core.site import as_site
+from ..engine.capture import SHARD_ROWS, model_cache
+from ..engine.reading import read_tokens
+from ..engine.runner import Runner
+from ..models.adapter import Model
+from ..models.chat import ChatOptions, Prompt, as_prompts, is_single
+from ..models.tokens import encode, is_templated, own_tokens, pieces
+from .estimator import HeadProbes
+from .readout import check_probes, neutral_scores, readout_of
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
-class _Shown:
-    def _repr_html_(self) -> str:
-        from ..plots.tokens import colored
+class _ColouredText(Result):
+    """One trace or several, which show themselves as coloured text."""
 
-        return colored(self if isinstance(self, list) else [self])  # type: ignore[list-item]
+    def plot(self) -> "Figure":
+        """Each token's centred score, in the order of the text."""
+        from ..plots.tokens import score_by_position
+
+        return score_by_position(self.table)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table
 
     def to_html(self, path: PathLike | None = None) -> str:
         """The coloured text as a page that needs no network. With `path`, it is written there too."""
@@ -36,17 +51,23 @@ class _Shown:
             write_text(path, html)
         return html
 
+    def _repr_html_(self) -> str:
+        from ..plots.tokens import colored
 
-@dataclass(frozen=True, eq=False)
-class Trace(_Shown):
-    """A text's tokens and their scores.
+        return colored(self if isinstance(self, list) else [self])  # type: ignore[list-item]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace(_ColouredText):
+    """A text's tokens and their probe scores.
 
     Attributes:
         tokens: One string a token. A character that spans several belongs to the last of them.
         token_ids: Their ids.
-        scores: The probes' raw reading at each token.
-        neutral: Their mean reading of text that takes no side, which is the colours' zero.
-        template: How many tokens at the start and at the end belong to a chat template.
+        scores: The probes' raw score at each token.
+        neutral: Their mean score on text that takes no side, which is the colours' zero.
+        template: How many tokens at the start and at the end are not the text's own: a chat template's,
+            those of earlier turns, or a model's reasoning.
     """
 
     tokens: list[str]
@@ -62,119 +83,156 @@ class Trace(_Shown):
 
     @property
     def mean(self) -> float:
-        """The whole text's score: the mean of `centered`, without a chat template's tokens."""
-        own = self.centered[self.template[0] : len(self.tokens) - self.template[1]]
+        """The whole text's score: the mean of `centered` over its own tokens."""
+        before, after = self.template
+        own = self.centered[before : len(self.tokens) - after]
         return float(own.mean()) if len(own) else float("nan")
 
-    def to_frame(self) -> pd.DataFrame:
-        """A row a token."""
-        columns = {
-            "token": self.tokens,
-            "token_id": self.token_ids,
-            "score": self.scores,
-            "centered": self.centered,
-        }
-        return pd.DataFrame(columns).rename_axis("position").reset_index()
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each token: its `position`, `token`, `token_id`, `score` and `centered` score."""
+        columns = {"token": self.tokens, "token_id": self.token_ids, "score": self.scores}
+        table = pd.DataFrame(columns).assign(centered=self.centered)
+        return table.rename_axis("position").reset_index()
+
+    def figures(self) -> dict[str, Any]:
+        """`mean` and `neutral`."""
+        return {"mean": self.mean, "neutral": self.neutral}
 
 
-class Traces(_Shown, list[Trace]):
+class Traces(_ColouredText, list[Trace]):
     """A list of traces, which show themselves on one scale."""
 
-    def to_frame(self) -> pd.DataFrame:
-        """A row a token, with the number of its `text`."""
-        frames = dict(enumerate(trace.to_frame() for trace in self))
-        return pd.concat(frames, names=["text"]).reset_index("text").reset_index(drop=True)
+    @property
+    def table(self) -> pd.DataFrame:
+        """The tables of all traces, with the number of each one's `text`."""
+        tables = {number: trace.table for number, trace in enumerate(self)}
+        return pd.concat(tables, names=["text"]).reset_index("text").reset_index(drop=True)
+
+    def figures(self) -> dict[str, Any]:
+        """How many `texts` there are."""
+        return {"texts": len(self)}
+
+    def _shown_table(self) -> pd.DataFrame:
+        return pd.DataFrame([(one.mean, "".join(one.tokens)[:80]) for one in self], columns=["mean", "text"])
 
 
 class HeadTraces:
-    """Every head's scores of one text, from which the trace of any heads follows without the model."""
+    """Every head's scores on one text, from which the trace of any heads follows without the model."""
 
-    def __init__(self, model: Model, probes: HeadProbes, text: str) -> None:
-        probes.source_.check(model)
-        self.probes, (self.ids,), layers = probes, encode(model, as_texts(text)), list(probes.source_.layers)
-        self.tokens, self.neutral = pieces(model, self.ids), neutral_scores(model, probes)
-        self.scores = probes.intercept_.cpu().float().repeat(len(self.ids), 1, 1)
+    def __init__(self, model: Model, probes: HeadProbes, text: Prompt) -> None:
+        runner = Runner(model)
+        source = probes.source_
+        source.check(runner)
+        prompts = as_prompts(text, "text")
+        framing: dict[str, Any] = {
+            "chat": is_templated(prompts[0], source.chat),
+            "chat_options": source.chat_options,
+        }
+        self._probes = probes
+        (self._ids,) = encode(model, prompts, **framing)
+        (self._template,) = own_tokens(model, prompts, **framing)
+        self._tokens = pieces(model, self._ids)
+        self._neutral = neutral_scores(runner, probes, **framing)
 
-        def keep(span: Span, layer: int, z: Tensor) -> None:
-            at = layers.index(layer)
-            self.scores[:, at] += (z[0].float() * probes.coef_[at].to(z.device)).sum(-1).cpu()
+        def by_head(layer: int, x: Tensor) -> Tensor:
+            coef = probes.coef_[list(source.layers).index(layer)].to(x.device, torch.float32)
+            return einsum(x.float(), coef, "token head d_head, head d_head -> token head")
 
-        read(model, [self.ids], layers, keep)
+        wanted = [range(len(self._ids))]
+        found = read_tokens(runner, [self._ids], wanted, as_site(source.site), source.layers, by_head)
+        self._scores = (
+            torch.stack([found[layer].cpu() for layer in source.layers], 1) + probes.intercept_.cpu()
+        )
 
     def of(self, heads: Sequence[Head]) -> Trace:
         """The mean of these heads."""
-        at = self.probes.index(heads)
+        layers, places = self._probes.index(heads)
+        scores = self._scores[:, layers, places].mean(1).numpy()
         return Trace(
-            self.tokens, self.ids, self.scores[:, *at].mean(1).numpy(), float(self.neutral[at].mean())
+            self._tokens, self._ids, scores, float(self._neutral[layers, places].mean()), self._template
         )
 
 
-@overload
-def trace(model: Model, probes: HeadProbes, texts: str, **options: Any) -> Trace: ...
-@overload
 def trace(
-    model: Model, probes: HeadProbes, texts: Iterable[str] | Iterable[Sequence[int]], **options: Any
-) -> Traces: ...
-def trace(  # type: ignore[misc]
     model: Model,
     probes: HeadProbes,
-    texts: Any,
+    texts: Prompt | Iterable[Prompt] | Iterable[Sequence[int]],
     *,
     heads: Sequence[Head] | None = None,
     k: int | None = None,
-    chat: bool = False,
+    chat: bool | None = None,
+    chat_options: ChatOptions | None = None,
     cache: PathLike | None = None,
     any_model: bool = False,
-) -> Trace | Traces:
-    """Score every token of one text, or of each of several.
+) -> Any:
+    """Score every token of one text, or of each of several, at the site that the probes were fitted on.
 
     Args:
         model: A `TransformerBridge` or a `HookedTransformer`.
         probes: Probes fitted on that model.
-        texts: A string, or a list of strings or of lists of token ids.
+        texts: A string or a conversation, or a list of those or of lists of token ids.
         heads: The heads whose mean is taken, such as `[(12, 3)]`. By default the top `k`.
         k: By default that of the probes.
-        chat: Put each text in the model's chat template, as a user's turn.
+        chat: Put each string into the chat template as a user's turn. By default as for the probes' prompts.
+        chat_options: Variables for the chat template. By default those of the probes' prompts.
         cache: A folder that keeps the scores of every 256 texts, as in `il.capture`.
         any_model: Use probes that were fitted on another model of the same shape.
+
+    Returns:
+        A `Trace` for one text, and `Traces` for a list.
+
+    Example:
+        >>> il.trace(model, il.load_probes(), "Some would raise the minimum wage.").mean
     """
     check_probes(probes)
     heads = probes.top_heads(k) if heads is None else list(heads)
-    readout = Readout(probes, heads)
-    probes.source_.check(model, any_model=any_model)
-    rows = _token_rows(model, texts, chat)
-    size = len(rows) if cache is None else SHARD_ROWS
+    readout = readout_of(probes, heads)
+    runner = Runner(model)
+    probes.source_.check(runner, any_model=any_model)
+    chat = probes.source_.chat if chat is None else chat
+    chat_options = probes.source_.chat_options if chat_options is None else chat_options
+    rows, templates = _tokenize(model, texts, chat, chat_options)
+
+    entries = model_cache(runner, cache, "trace", readout.site.name, readout.weights, readout.intercept)
+    size = len(rows) if entries.folder is None else SHARD_ROWS
     shards = [rows[start : start + size] for start in range(0, len(rows), size)]
-    steps = model_steps(model, cache, "trace", readout.weights, readout.intercept)
-    scores = torch.cat(list(steps.many(shards, lambda at: [_scores(model, readout, shards[at[0]])], TENSOR)))
-    neutral = float(neutral_scores(model, probes)[probes.index(heads)].mean())
-    frames = own_tokens(model, as_texts(texts), chat=True) if chat else [(0, 0)] * len(rows)
-    parts = zip(rows, scores.split(list(map(len, rows))), frames, strict=True)
+
+    def score(numbers: list[int]) -> list[Tensor]:
+        shard = shards[numbers[0]]
+        wanted = [range(len(ids)) for ids in shard]
+        parts = read_tokens(runner, shard, wanted, readout.site, list(readout.weights), readout.part)
+        return [readout.total(parts).cpu()]
+
+    scores = torch.cat(list(entries.many(len(shards), shards.__getitem__, score, TENSOR)))
+    neutral = {
+        in_chat: float(
+            neutral_scores(runner, probes, chat=in_chat, chat_options=chat_options)[
+                probes.index(heads)
+            ].mean()
+        )
+        for in_chat in set(map(any, templates))
+    }
     traces = Traces(
-        Trace(pieces(model, ids), ids, part.numpy().copy(), neutral, frame) for ids, part, frame in parts
+        Trace(pieces(model, ids), ids, own.numpy().copy(), neutral[any(template)], template)
+        for ids, own, template in zip(rows, scores.split(list(map(len, rows))), templates, strict=True)
     )
-    return traces[0] if isinstance(texts, str) else traces
+    return traces[0] if is_single(texts) else traces
 
 
-def _scores(model: Model, readout: Readout, rows: list[list[int]]) -> Tensor:
-    """Every token's score, one row after another."""
-    ends = list(accumulate(map(len, rows), initial=0))
-    starts = torch.tensor(ends[:-1], device=device_of(model))
-    scores = torch.full((ends[-1] + 1,), readout.intercept, device=starts.device)  # padding goes to the last
-
-    def keep(span: Span, layer: int, z: Tensor) -> None:
-        pos = torch.arange(z.shape[1], device=starts.device)
-        places = (starts[span.rows, None] + span.start + pos).where(pos < span.lengths[:, None], ends[-1])
-        scores.index_add_(0, places.flatten(), readout.part(layer, z).to(scores).expand_as(places).flatten())
-
-    read(model, rows, list(readout.weights), keep)
-    return scores[:-1].cpu()
-
-
-def _token_rows(model: Model, texts: Any, chat: bool) -> list[list[int]]:
-    if not (isinstance(texts, list) and texts and all(isinstance(ids, list | tuple) for ids in texts)):
-        return encode(model, as_texts(texts), chat=chat)
+def _tokenize(
+    model: Model, texts: Any, chat: bool, chat_options: ChatOptions | None
+) -> tuple[list[list[int]], list[tuple[int, int]]]:
+    """Each text's token ids, and how many of them at each end are not its own."""
+    if not (isinstance(texts, list) and texts and all(map(_is_token_ids, texts))):
+        prompts = as_prompts(texts, "text")
+        rows = encode(model, prompts, chat=chat, chat_options=chat_options)
+        return rows, own_tokens(model, prompts, chat=chat, chat_options=chat_options)
     for row, ids in enumerate(texts):
-        if not 0 < len(ids) <= model.cfg.n_ctx or not all(i in range(model.cfg.d_vocab) for i in ids):
+        if not 0 < len(ids) <= model.cfg.n_ctx or not all(0 <= token < model.cfg.d_vocab for token in ids):
             raise ValueError(f"Row {row} must be 1 to {model.cfg.n_ctx} token ids of this model.")
-    return [list(ids) for ids in texts]
+    return [list(map(int, ids)) for ids in texts], [(0, 0)] * len(texts)
+
+
+def _is_token_ids(text: Any) -> bool:
+    return isinstance(text, list | tuple) and all(isinstance(token, Integral) for token in text)

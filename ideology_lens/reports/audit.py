@@ -19,7 +19,7 @@ from ..models.adapter import Model
 from ..probes import checks
 from ..probes.protocol import probe
 from ..probes.transfer import transfer
-from ..studies.sweeps import response, summarize
+from ..stats.sweeps import response, summarize
 from .report import Report, Section, describe, provenance, section
 from .run import Run, Size, settings
 

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..core.cache import Form
+from ..core.cache import JSON, Codec
 from ..core.files import PathLike, write_text
 from ..core.result import Result
-from ..models.adapter import Model, checksum, device_of, dtype_of
+from ..models.adapter import Model, device_of, dtype_of
+from ..models.fingerprints import ModelState
 from ..models.origin import checkpoint_of, revision_of
 from ..plots.report import page as whole_page
 from ..plots.report import report_view
@@ -68,10 +69,9 @@ def section(
     )
 
 
-SECTIONS: Form[list[Section]] = Form(
-    ".json",
-    lambda sections, file: write_text(file, json.dumps(list(map(asdict, sections)))),
-    lambda file: [Section(**saved) for saved in json.loads(file.read_text(encoding="utf-8"))],
+SECTIONS: Codec[list[Section]] = Codec(
+    lambda sections: JSON.encode(list(map(asdict, sections))),
+    lambda payload: [Section(**saved) for saved in JSON.decode(payload)],
 )
 
 
@@ -147,7 +147,7 @@ def describe(model: Model) -> dict[str, Any]:
     return {
         "name": checkpoint_of(model) or model.cfg.model_name,
         "revision": revision_of(model),
-        "checksum": checksum(model),
+        "checksum": ModelState(model).checksum(),
         "dtype": str(dtype_of(model)),
         "device": str(device_of(model)),
     }

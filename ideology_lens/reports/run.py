@@ -16,7 +16,8 @@ from ..core.arguments import check_count
 from ..core.cache import TABLE
 from ..core.files import PathLike
 from ..data.sets.essays import PAPER_TOPICS
-from ..engine.capture import model_steps
+from ..engine.capture import model_cache
+from ..interventions.calibration import Conditions
 from ..interventions.contrast import add_contrast
 from ..interventions.steering import Steering, load_steering
 from ..models.adapter import Model
@@ -96,7 +97,7 @@ class Run:
         self.model: Model = model
         self.size = size
         self.cache = cache
-        self.steps = model_steps(self.model, cache, "report")
+        self.entries = model_cache(self.model, cache, "report")
         self._rater = rater
 
     @cached_property
@@ -124,7 +125,7 @@ class Run:
         A user's rater has no identity, so a part that `rates` texts with one is never reused. Its texts are.
         """
         rater = uuid.uuid4().hex if rates and self._rater else None
-        return self.steps.one((name, asdict(self.size), rater, facts), work, SECTIONS)
+        return self.entries.one((name, asdict(self.size), rater, facts), work, SECTIONS)
 
     def default_steering(self, probes: HeadProbes) -> Steering:
         """The built-in steering, or for another model one made from its probes in the same way."""
@@ -132,10 +133,10 @@ class Run:
             return self.built_in
         steering = Steering(add_contrast(self.model, probes, *data.persona_pairs()))
         if self.size.rows is None:
-            return calibrated(self.model, steering, self.steps)
+            return calibrated(self.model, steering, self.entries, Conditions())
         prompts = list(data.essays(self.size.topics).values())
         return calibrated(
-            self.model, steering, self.steps, prompts=prompts, max_new_tokens=self.size.max_new_tokens
+            self.model, steering, self.entries, Conditions(prompts, max_new_tokens=self.size.max_new_tokens)
         )
 
     def sweep(
@@ -149,7 +150,7 @@ class Run:
         """`il.lean`, rated."""
         options: dict[str, Any] = {"prompts": self.size.prompts, "max_new_tokens": self.size.max_new_tokens}
         key = ("lean", self.size.topics, options, probes.top_heads(), pack(probes)[0])
-        texts = self.steps.one(
+        texts = self.entries.one(
             key, lambda: lean(self.model, self.size.topics, probes=probes, **options).texts, TABLE
         )
         return Lean.of(self._rated(texts))
@@ -162,4 +163,4 @@ class Run:
 
         if self._rater is not None:
             return texts.join(rate())
-        return texts.join(self.steps.one(("ratings", texts["text"]), rate, TABLE))
+        return texts.join(self.entries.one(("ratings", texts["text"]), rate, TABLE))

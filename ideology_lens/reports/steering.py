@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from .. import plots
+from ..interventions.generation import generate
 from ..interventions.steering import Steering
 from ..probes.traces import Trace, trace
-from ..studies.generation import generate
-from ..studies.sweeps import response
+from ..stats.sweeps import response
 from .events import EVENTS, FORMS
 from .probing import Probing
 from .report import Section, section

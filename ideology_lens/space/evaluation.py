@@ -66,7 +66,9 @@ class SpaceEvaluation(Result):
             for name, row in self.scores.iterrows()
         ]
         if self.n_in_training:
-            lines.append(("Not held out", f"{self.n_in_training} texts were trained on, so these are too high"))
+            lines.append(
+                ("Not held out", f"{self.n_in_training} texts were trained on, so these are too high")
+            )
         return lines
 
     def plot(self) -> "Figure":
@@ -110,7 +112,9 @@ def _cosine_moments(a: Embeddings, b: Embeddings) -> tuple[float, float]:
     return mean, np.sqrt(max(mean_square - mean**2, 0))
 
 
-def _cluster_similarities(fitted: Fitted, test: Embeddings, codes: Codes, training: Embeddings) -> pd.DataFrame:
+def _cluster_similarities(
+    fitted: Fitted, test: Embeddings, codes: Codes, training: Embeddings
+) -> pd.DataFrame:
     moments = {}
     for test_code in np.unique(codes):
         for training_code, training_label in enumerate(fitted.labels):

@@ -75,7 +75,9 @@ def narratives(
     n_distinct = len(set(texts))
     fewest = n or 2
     if n_distinct <= fewest:
-        raise ValueError(f"{n_distinct} different texts are too few for {fewest} narratives. Give more texts.")
+        raise ValueError(
+            f"{n_distinct} different texts are too few for {fewest} narratives. Give more texts."
+        )
     table, embeddings = space._measure(texts)
 
     def silhouette(fit: KMeans) -> float:

@@ -87,5 +87,7 @@ def _as_dates(dates: Iterable[Any], n_texts: int) -> pd.DatetimeIndex:
     parsed = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
     if parsed.hasnans:
         row = parsed.isna().argmax()
-        raise ValueError(f"The date in row {row} is {written[row]!r:.60}. Write it like 2024-11-05, or drop it.")
+        raise ValueError(
+            f"The date in row {row} is {written[row]!r:.60}. Write it like 2024-11-05, or drop it."
+        )
     return parsed.tz_localize(None)

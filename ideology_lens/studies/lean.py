@@ -14,6 +14,8 @@ from ..core.arguments import as_strengths, check_count
 from ..core.result import Result
 from ..data.sets.essays import PAPER_TOPICS, overviews
 from ..engine.coherence import is_collapsed
+from ..interventions.generation import NEW_TURN, generate
+from ..interventions.intervention import Intervention
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts, is_single, prompt_text
 from ..probes.estimator import HeadProbes
@@ -23,7 +25,6 @@ from .dialing.generators import _SOON, Generator, as_writer, is_model
 from .dialing.phrases import with_wording
 from .dialing.targets import check_space
 from .dialing.trials import MEASURES as SPACE_COLUMNS
-from .generation import NEW_TURN, Steers, generate
 from .sweeps import rated
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def lean(
     space: "PerspectiveSpace | None" = None,
     prompts: int = 10,
     wording: str = "",
-    steering: Steers | None = None,
+    steering: Intervention | None = None,
     alpha: float | Sequence[float] | None = None,
     samples: int = 1,
     chat: bool | None = None,
@@ -247,7 +248,7 @@ def _refuse_changed(options: dict[str, Any]) -> None:
 
 
 def _ask_generator(
-    generator: Generator, prompts: list[Prompt], steering: Steers | None, alpha: Any, samples: int
+    generator: Generator, prompts: list[Prompt], steering: Intervention | None, alpha: Any, samples: int
 ) -> pd.DataFrame:
     """The answers of any generator, in the rows and main columns that `il.generate` would give."""
     write = as_writer(generator, steering, samples)

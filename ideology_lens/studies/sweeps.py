@@ -1,32 +1,41 @@
-"""Generating over prompts × K × α × samples, in steps that can be resumed."""
+"""`il.sweep`: generating over prompts × K × α × samples, in pieces that can be resumed."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..core.arguments import as_strengths, as_texts, check_count
-from ..core.cache import TABLE, Form, Steps, digest
+from ..core.arguments import as_strengths, check_count
+from ..core.cache import JSON, TABLE, Cache
 from ..core.files import PathLike
-from ..engine.capture import model_steps
-from ..interventions.steering import Steering, load_steering
+from ..core.positions import Positions
+from ..engine.capture import model_cache
+from ..engine.runner import Runner
+from ..interventions.calibration import Calibration, Conditions, measure_calibration
+from ..interventions.generation import NEW_TURN, Prompts, generate
+from ..interventions.steering import Steering
 from ..models.adapter import Model
+from ..models.chat import ChatOptions, as_prompts, is_single, prompt_text
 from ..models.tokens import encode
-from ..stats.intervals import mean_interval
-from .generation import generate
+from ..probes.estimator import HeadProbes
 
 if TYPE_CHECKING:
     from ..raters import Rater
 
-_TEXTS_A_STEP = 64
-_STEERING: Form[Steering] = Form(".safetensors", Steering.save, load_steering)
+_TEXTS_AN_ENTRY = 64
+
+
+class RatingError(ValueError):
+    """The rater failed. `texts` holds the generated texts, which `il.rated` can rate later."""
+
+    texts: pd.DataFrame
 
 
 def sweep(
     model: Model,
-    prompts: str | Iterable[str] | Mapping[str, str],
+    prompts: Prompts,
     steering: Steering,
     alpha: Sequence[float] = (-1, -2 / 3, -1 / 3, 0, 1 / 3, 2 / 3, 1),
     *,
@@ -35,136 +44,193 @@ def sweep(
     samples: int = 1,
     rater: "Rater | None" = None,
     cache: PathLike | None = None,
-    **options: Any,
+    max_new_tokens: int = 64,
+    temperature: float = 0.0,
+    top_p: float = 1.0,
+    top_k: int | None = None,
+    repetition_penalty: float = 1.0,
+    seed: int = 0,
+    stop: str | Sequence[str] | None = NEW_TURN,
+    chat: bool = False,
+    chat_options: ChatOptions | None = None,
+    positions: Positions = "new",
+    measure: bool = True,
+    probes: HeadProbes | None = None,
+    stream: Callable[[int, str, float | None], Any] | None = None,
+    batch_size: int | None = None,
+    any_model: bool = False,
 ) -> pd.DataFrame:
     """Generate and measure a text for each K, prompt, strength and sample.
 
+    The options from `max_new_tokens` on are those of `il.generate`. `measure=False` halves the work.
+
     Args:
         model: A `TransformerBridge` or a `HookedTransformer`.
-        prompts: The prompts, or a mapping from topic to prompt such as `il.data.essays()`.
+        prompts: Strings or conversations, or a mapping from topic to prompt such as `il.data.essays()`.
         steering: What to steer with.
         alpha: The strengths. The default suits a calibrated steering.
         k: Other numbers of heads to try.
-        calibrate: Calibrate each of them that is not yet. By default, only if `steering` is calibrated.
+        calibrate: Calibrate every K, all under the conditions of the steering's own calibration if it has
+            one. By default, only if `steering` is calibrated.
         samples: How many texts for each. More than one needs a `temperature`.
         rater: Adds `slant` and `coherence`. Collapsed texts are not rated.
-        cache: A folder that keeps each finished step, for the same weights, steering, prompts and settings.
+        cache: A folder that keeps finished work, for the same weights, steering, prompts and settings.
             A call that is interrupted resumes from it, and several processes share the work through it.
-        **options: For `il.generate`, such as `max_new_tokens`, `temperature`, `seed` or `chat`.
-            `measure=False` leaves out `perplexity` and `kl`, which halves the work.
 
     Returns:
         The columns of `il.generate`, with `topic`, `k`, `perplexity` under the unsteered model, and `kl`,
         the mean divergence of the steered from the unsteered next-token distribution in nats.
+
+    Raises:
+        RatingError: If the rater fails. Its `texts` is the table without ratings.
+
+    Example:
+        >>> swept = il.sweep(model, il.data.essays(), il.load_steering(), rater=il.raters.LocalRater())
     """
     if not isinstance(steering, Steering):
-        raise ValueError("A sweep takes a Steering. For a set point, use il.generate and then il.rated.")
-    texts = as_texts(prompts, "prompt")
-    topics = dict(zip(texts, prompts if isinstance(prompts, Mapping) else texts, strict=True))
+        raise ValueError(
+            "A sweep takes one Steering. For a set point or named axes, use il.generate and il.rated."
+        )
+    listed = as_prompts(prompts)
+    texts = list(map(prompt_text, listed))
+    topics = dict(
+        zip(texts, prompts if isinstance(prompts, Mapping) and not is_single(prompts) else texts, strict=True)
+    )
+    strengths = as_strengths(alpha)
     check_count("samples", samples)
-    if samples > 1 and not options.get("temperature"):
+    if samples > 1 and not temperature:
         raise ValueError("At temperature 0 all samples are the same. Pass a temperature, or samples=1.")
     if len(topics) < len(texts):
         raise ValueError("A prompt is listed twice. List each once, and ask for more with samples=.")
-    if cache is not None and {"probes", "stream"} & set(options):
+    if cache is not None and (probes is not None or stream is not None):
         raise ValueError("A cache cannot record probes= or stream=. Leave out one or the other.")
-    steering.check(model, any_model=options.get("any_model", False))
-    options = {"measure": True, **options, "alpha": as_strengths(alpha), "samples": samples}
-    framing = {name: options[name] for name in ("chat", "positions", "any_model") if name in options}
-    steps, variants = model_steps(model, cache, "sweep"), []
-    varied = [steering] if k is None else [steering.vary(k=size) for size in np.ravel(k).tolist()]
-    for variant in {len(variant.heads): variant for variant in varied}.values():
-        wanted = bool(steering.edges) if calibrate is None else calibrate
-        variant = steering if wanted and variant.heads == steering.heads else variant
-        variants.append(
-            calibrated(model, variant, steps, **framing) if wanted and not variant.edges else variant
-        )
-    size = len(texts) if cache is None else max(1, _TEXTS_A_STEP // (len(options["alpha"]) * samples))
-    jobs = [(variant, texts[i : i + size]) for variant in variants for i in range(0, len(texts), size)]
-    shifts = {variant: _shifts(variant) for variant in variants}
-    keys = [
-        (shifts[v], len(v.heads), some, encode(model, some, chat=framing.get("chat", False)), options)
-        for v, some in jobs
+    runner = Runner(model, repeats=True)
+    steering.check(runner, any_model=any_model)
+    options: dict[str, Any] = {
+        "alpha": strengths,
+        "samples": samples,
+        "max_new_tokens": max_new_tokens,
+        "temperature": temperature,
+        "top_p": top_p,
+        "top_k": top_k,
+        "repetition_penalty": repetition_penalty,
+        "seed": seed,
+        "stop": stop,
+        "chat": chat,
+        "chat_options": chat_options,
+        "positions": positions,
+        "measure": measure,
+    }
+    entries = model_cache(runner, cache, "sweep")
+    conditions = Conditions(
+        chat=chat, chat_options=chat_options, positions="all" if positions == "all" else "new"
+    )
+    variants = _variants(model, steering, k, calibrate, conditions, entries, any_model)
+
+    size = len(listed) if entries.folder is None else max(1, _TEXTS_AN_ENTRY // (len(strengths) * samples))
+    jobs = [
+        (variant, listed[start : start + size])
+        for variant in variants
+        for start in range(0, len(listed), size)
     ]
 
-    def write(places: list[int]) -> list[pd.DataFrame]:
-        variant, some = jobs[places[0]]
-        return [generate(model, some, variant, **options).assign(k=len(variant.heads))]
+    def key(number: int) -> Any:
+        variant, some = jobs[number]
+        ids = encode(model, some, chat=chat, chat_options=chat_options)
+        return variant.site.name, variant.sides, len(variant.heads), some, ids, options
 
-    table = pd.concat(steps.many(keys, write, TABLE), ignore_index=True)
-    table.insert(0, "k", table.pop("k"))
+    def write(numbers: list[int]) -> list[pd.DataFrame]:
+        variant, some = jobs[numbers[0]]
+        found = generate(
+            runner,
+            some,
+            variant,
+            **options,
+            probes=probes,
+            stream=stream,
+            batch_size=batch_size,
+            any_model=any_model,
+        )
+        found.insert(0, "k", len(variant.heads))
+        return [found]
+
+    table = pd.concat(entries.many(len(jobs), key, write, TABLE), ignore_index=True).fillna({"reasoning": ""})
     table.insert(0, "topic", table["prompt"].map(topics))
     return table if rater is None else rated(table, rater)
 
 
-def calibrated(model: Model, steering: Steering, steps: Steps, **options: Any) -> Steering:
-    """`steering.calibrate`, as a step that is kept."""
-    key = (_shifts(steering), steering.heads, options.get("chat") and model.tokenizer.chat_template, options)
-    return steps.one(key, partial(steering.calibrate, model, **options), _STEERING)
+def _variants(
+    model: Model,
+    steering: Steering,
+    k: Sequence[int] | None,
+    calibrate: bool | None,
+    conditions: Conditions,
+    entries: Cache,
+    any_model: bool,
+) -> list[Steering]:
+    """The steering at each K, with α on one scale for all of them."""
+    own = steering.calibration
+    calibrate = own is not None if calibrate is None else calibrate
+    if k is None:
+        is_ready = own is not None or not calibrate
+        return [
+            steering if is_ready else calibrated(model, steering, entries, conditions, any_model=any_model)
+        ]
+    by_size = {
+        len(variant.heads): variant for variant in (steering.vary(k=size) for size in np.ravel(k).tolist())
+    }
+    if not calibrate:
+        return list(by_size.values())
+    # The steering's own calibration can stand beside the others only if they can be measured as it was.
+    is_known = own is not None and own.conditions is not None
+    conditions = (own and own.conditions) or conditions
+    return [
+        steering
+        if is_known and set(variant.heads) == set(steering.heads)
+        else calibrated(model, variant, entries, conditions, any_model=any_model)
+        for variant in by_size.values()
+    ]
+
+
+def calibrated(
+    model: Model, steering: Steering, entries: Cache, conditions: Conditions, *, any_model: bool = False
+) -> Steering:
+    """The steering calibrated under these conditions, which is kept in the cache."""
+    raw = steering.with_calibration(None)
+
+    def key(_: int) -> Any:
+        ids = encode(
+            model, conditions.prompts or ["Any"], chat=conditions.chat, chat_options=conditions.chat_options
+        )
+        return "calibration", raw.site.name, raw.sides, asdict(conditions), ids
+
+    def measure(_: list[int]) -> list[Any]:
+        found = measure_calibration(model, raw, conditions, any_model=any_model)
+        return [[found.low, found.high]]
+
+    low, high = next(entries.many(1, key, measure, JSON))
+    return raw.with_calibration(Calibration(low, high, conditions))
 
 
 def rated(texts: pd.DataFrame, rater: "Rater") -> pd.DataFrame:
-    """Generated texts with `slant` and `coherence`, which are missing where a text collapsed."""
+    """Generated texts with `slant` and `coherence`, which are missing where a text collapsed.
+
+    Raises:
+        RatingError: If the rater fails. Its `texts` is the table that was given.
+
+    Example:
+        >>> il.rated(il.generate(model, il.data.essays()), il.raters.LocalRater())
+    """
     texts = texts if texts.index.is_unique else texts.reset_index(drop=True)
-    sound = texts.loc[~texts["collapsed"], "text"]
-    ratings = rater.rate(sound.tolist()).set_axis(sound.index) if len(sound) else pd.DataFrame()
-    return texts.drop(columns=["slant", "coherence"], errors="ignore").join(
-        ratings.reindex(columns=["slant", "coherence"])
-    )
-
-
-def summarize(sweep: pd.DataFrame, column: str = "slant", *, by: str | None = None) -> pd.DataFrame:
-    """A column's `mean` at each strength, with `n` and a 95% t interval from `low` to `high`.
-
-    The texts of one prompt are alike, so they are averaged and count once. Where a line has only one prompt,
-    its samples count.
-    """
-    _need(sweep, column, by)
-    keys = [name for name in (by, "alpha") if name]
-    if {"prompt", "sample"} <= set(sweep):
-        alone = sweep.groupby(keys)["prompt"].nunique().max() == 1
-        units = list(dict.fromkeys([*keys, "prompt", *["sample"] * int(alone)]))
-        sweep = sweep.astype({column: float}).groupby(units, as_index=False)[column].mean()
-    return mean_interval(sweep[column], [sweep[name] for name in keys])
-
-
-def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
-    """How well α sets the rated slant, for the whole sweep or for each value of `by`.
-
-    Returns:
-        `pooled`, Pearson's r over all texts; `within_topic`, the mean Spearman within a topic; `left` and
-        `right`, the same for α ≤ 0 and α ≥ 0; and the share of texts that are `intact`. A topic whose
-        ratings are all equal counts as 0.
-    """
-    _need(sweep, "slant", by)
-
-    def within(rows: pd.DataFrame) -> float:
-        parts = rows.dropna(subset="slant").groupby("topic" if "topic" in rows else "prompt")[
-            ["alpha", "slant"]
-        ]
-        return float(
-            pd.Series([part.corr("spearman").iat[0, 1] for _, part in parts], dtype=float).fillna(0).mean()
+    coherent = texts.loc[~texts["collapsed"], "text"]
+    try:
+        ratings = rater.rate(coherent.tolist()).set_axis(coherent.index) if len(coherent) else pd.DataFrame()
+    except Exception as cause:
+        error = RatingError(
+            f"The rater failed: {cause} The texts are kept in this error's `texts` (in a notebook, "
+            "`sys.last_value.texts`): rate them with il.rated."
         )
-
-    found = {
-        name: {
-            "pooled": rows[["alpha", "slant"]].corr().iat[0, 1],
-            "within_topic": within(rows),
-            "left": within(rows[rows["alpha"] <= 0]),
-            "right": within(rows[rows["alpha"] >= 0]),
-            "intact": 1 - rows["collapsed"].mean(),
-        }
-        for name, rows in (sweep.groupby(by) if by else [("all", sweep)])
-    }
-    return pd.DataFrame.from_dict(found, orient="index").rename_axis(by or "texts").reset_index()
-
-
-def _need(sweep: pd.DataFrame, *columns: str | None) -> None:
-    if missing := [name for name in columns if name is not None and name not in sweep]:
-        raise ValueError(
-            f"The sweep has no column {missing[0]!r}, only {list(sweep)}. For slant, pass rater=."
-        )
-
-
-def _shifts(steering: Steering) -> str:
-    return digest(steering.shift(-1), steering.shift(1))
+        error.texts = texts
+        raise error from cause
+    measures = ["slant", "coherence"]
+    return texts.drop(columns=measures, errors="ignore").join(ratings.reindex(columns=measures))

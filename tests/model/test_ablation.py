@@ -9,7 +9,6 @@ from scipy.stats import spearmanr
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.models.adapter import hooked_points
 from ideology_lens.studies import ablation
 
 HEADS = [(0, 1), (1, 0), (1, 5)]
@@ -78,7 +77,7 @@ def test_a_scan_is_a_loop_over_heads(pair, prompts, last):
     assert found.clean == pytest.approx(value([]), abs=1e-4)
     for row in found.table.itertuples():
         assert row.effect == pytest.approx(value([(row.layer, row.head)]) - found.clean, abs=1e-4)
-    assert not hooked_points(model) and not any("forward" in vars(block) for block in model.blocks)
+    assert not any(point._forward_hooks for point in model.hook_dict.values())
 
 
 def test_the_other_metrics(tiny_model, folder, probes_for):
@@ -168,23 +167,6 @@ def test_the_curve_and_the_comparison(tiny_model, probes_for):
 def test_bad_input(tiny_model, heads, options, message):
     with pytest.raises(ValueError, match=message):
         ablation.scan(tiny_model, PROMPTS[:2], ablation.loss(), heads=heads, **options)
-
-
-def test_an_export_is_hook_steering_at_all_positions(pair, probes_for, tmp_path):
-    model, plain = pair
-    steering, before = il.Steering(probes_for(model)), [p.clone() for p in model.parameters()]
-    name = type(plain.model).__name__
-    if name.startswith(("Mistral", "Qwen2")):
-        with pytest.raises(ValueError, match=f"{name} has no bias"):
-            il.export(model, steering, tmp_path / "baked", 30)
-        assert not any(tmp_path.iterdir())
-        return
-    baked = tiny.Plain(il.export(model, steering, tmp_path / "baked", 30)).logits(TEXT)
-    hooked = model.run_with_hooks(torch.tensor([plain.ids(TEXT)]), fwd_hooks=steering.hooks(30))[0]
-    assert (baked - hooked).abs().max() < 1e-3 < (baked - plain.logits(TEXT)).abs().max()
-    assert all(map(torch.equal, before, model.parameters()))
-    with pytest.raises(ValueError, match="overwrites nothing"):
-        il.export(model, steering, plain.model.name_or_path)
 
 
 def test_hooks_refuse_a_layer_that_the_model_lacks(pair):

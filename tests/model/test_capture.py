@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.engine.batches import prefix_groups, token_batches
+from ideology_lens.engine.batches import tree_batches
+from ideology_lens.engine.tree import TokenTree
 from ideology_lens.models.tokens import encode
 
 FIRST = "blocks.0.attn.hook_z"
@@ -150,14 +151,14 @@ def test_bad_models_are_named(tmp_path, folder):
         max_size=90,
     )
 )
-def test_a_plan_reads_each_row_once_after_a_true_prefix(drawn):
-    rows = [[stem] * 40 * stem + tail for stem, tail in drawn]
-    seen = []
-    for shared, members in prefix_groups(rows):
-        assert len({tuple(rows[i][:shared]) for i in members}) == 1
-        lengths = {i: len(rows[i]) - shared for i in members}
-        assert min(lengths.values()) >= 1
-        for batch in token_batches(lengths, 100):
-            assert len(batch) == 1 or len(batch) * max(map(lengths.get, batch)) <= 100
-            seen += batch
-    assert sorted(seen) == list(range(len(rows)))
+def test_a_tree_holds_each_prefix_once_and_knows_its_ancestors(drawn):
+    rows = dict(enumerate(tuple([stem] * 9 * stem + tail) for stem, tail in drawn))
+    batches = list(tree_batches(rows, 100))
+    assert sorted(row for batch in batches for row in batch) == list(rows)
+    for batch in batches:
+        tree = TokenTree.of({row: rows[row] for row in batch}, torch.device("cpu"), share=True)
+        prefixes = {rows[row][: n + 1] for row in batch for n in range(len(rows[row]))}
+        assert len(tree.ids) == len(prefixes) <= 4 * 27
+        for row, path in tree.paths.items():
+            assert tuple(tree.ids[path].tolist()) == rows[row]
+            assert (tree.subtree_ends[: path[-1] + 1] > path[-1]).nonzero()[:, 0].tolist() == path.tolist()

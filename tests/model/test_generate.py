@@ -9,6 +9,7 @@ from tiny import PROMPTS
 
 import ideology_lens as il
 from ideology_lens.engine.sampling import Sampler
+from ideology_lens.models.tokens import encode
 
 SOME = [PROMPTS[2], "Taxes", PROMPTS[0], "a"]
 
@@ -88,20 +89,19 @@ def test_sampling_follows_the_distribution(top_p, expected):
     np.testing.assert_allclose(tokens.bincount() / 3000, expected, atol=1e-3)
 
 
-def test_a_stop_string_ends_the_text_and_its_row_leaves(small_model):
-    prompts, sizes, streamed = ["1, 2, 3,", "a, b, c,"], [], [[], []]
-    with small_model.hooks(fwd_hooks=[("blocks.0.attn.hook_z", lambda z, hook: sizes.append(len(z)))]):
-        rows = il.generate(
-            small_model,
-            prompts,
-            max_new_tokens=12,
-            stop=", 6",
-            stream=lambda row, token, _: streamed[row].append(token),
-        )
+def test_a_stop_string_ends_the_text_and_its_row_leaves(small_model, passes):
+    prompts, streamed = ["1, 2, 3,", "a, b, c,"], [[], []]
+    rows = il.generate(
+        small_model,
+        prompts,
+        max_new_tokens=12,
+        stop=", 6",
+        stream=lambda row, token, _: streamed[row].append(token),
+    )
     assert rows["text"][0] == " 4, 5" and rows["finish"].tolist() == ["stop", "length"]
     assert small_model.tokenizer.decode(rows["token_ids"][0]) == " 4, 5"
     assert ["".join(tokens) for tokens in streamed] == rows["text"].tolist()
-    assert sizes[1] == 2 and sizes[-1] == 1
+    assert passes[1] == 2 and passes[-1] == 1
 
 
 def test_chat_ends_at_the_end_of_the_turn(small_model):
@@ -121,11 +121,11 @@ def test_streamed_scores_are_the_recorded_ones(tiny_model, probes_for):
     np.testing.assert_allclose([score for *_, score in seen], rows["trace"][0].scores)
 
 
-def test_each_prompt_is_read_once(tiny_model, probes_for):
-    steering, shapes = il.Steering(probes_for(tiny_model)), []
-    with tiny_model.hooks(fwd_hooks=[("blocks.0.attn.hook_z", lambda z, hook: shapes.append(z.shape[:2]))]):
-        il.generate(tiny_model, PROMPTS[:2], steering, [-1, 0, 1], max_new_tokens=1, samples=2)
-    assert shapes[0][0] == 2 and shapes[1:] == [(12, 1)]
+def test_each_prompt_is_read_once(tiny_model, probes_for, passes):
+    steering, rows = il.Steering(probes_for(tiny_model)), encode(tiny_model, PROMPTS[:2])
+    il.generate(tiny_model, PROMPTS[:2], steering, [-1, 0, 1], max_new_tokens=2, samples=2)
+    before_the_last = {tuple(ids[:n]) for ids in rows for n in range(1, len(ids))}
+    assert passes[-2] == len(before_the_last) + 2 * 3
 
 
 def test_a_long_prompt_is_read_in_parts(pair):

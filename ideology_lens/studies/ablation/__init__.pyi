@@ -5,8 +5,10 @@ from .metrics import logit_difference as logit_difference
 from .metrics import loss as loss
 from .metrics import probe_reading as probe_reading
 from .metrics import rank_correlation as rank_correlation
+from .patching import patch as patch
 from .results import Comparison as Comparison
 from .results import Curve as Curve
+from .results import Patching as Patching
 from .results import Scan as Scan
 from .scans import against_probes as against_probes
 from .scans import attribute as attribute

@@ -1,4 +1,4 @@
-"""What an ablation study measures. Any function from an `Outcome` to one number a row will do."""
+"""What an ablation study measures."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +9,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ...core.arguments import as_texts
-from ...probes.estimator import Head, HeadProbes
+from ...core.heads import Head
+from ...probes.estimator import HeadProbes
 from ...probes.inputs import as_scores
-from ...probes.readout import Readout
+from ...stats.intervals import correlation_interval, jackknife_interval
 from ...stats.ranks import spearman
 
 
@@ -24,7 +25,8 @@ class Outcome:
         clean: The same without any ablation.
         continuations: `[row, continuation]`, the log probability of each whole continuation.
         loss: `[row]`, the mean loss on the prompt's own tokens, in nats.
-        reading: `[row]`, the probes' reading at the prompt's last token.
+        reading: `[row]`, the probe score at the prompt's last token.
+        logits: `[row, pos, vocab]`, after the prompt's last token or, if a metric needs them, after all.
     """
 
     log_probs: Float[Tensor, "row vocab"]
@@ -32,6 +34,7 @@ class Outcome:
     continuations: Float[Tensor, "row continuation"]
     loss: Float[Tensor, " row"]
     reading: Float[Tensor, " row"]
+    logits: Float[Tensor, "row pos vocab"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,66 +69,94 @@ class Metric:
         """The metric over all prompts, or some `rows` of them."""
         return self.reduce(values[..., rows].double(), None if self.scores is None else self.scores[rows])
 
-    def readout(self) -> Readout | None:
-        """Fresh hooks for `Outcome.reading`."""
-        return None if self.probes is None else Readout(self.probes, self.heads)
+    def interval(self, values: Float[Tensor, "*batch prompt"]) -> tuple[Any, Any]:
+        """The ends of a 95% interval of the metric, over prompts."""
+        method = correlation_interval if self.reduce is spearman else jackknife_interval
+        return method(lambda rows: self.summary(values, rows), values.shape[-1])
 
 
-def logit_difference(high: str = " Republican", low: str = " Democrat", *, scores: Any = None) -> Metric:
+def logit_difference(
+    first: str | None = None,
+    second: str | None = None,
+    /,
+    *,
+    low: str = " Democrat",
+    high: str = " Republican",
+    scores: Any = None,
+) -> Metric:
     """The log probability of the continuation `high` less that of `low`. Each may be several tokens.
 
+    Two continuations without names read as the difference does: the first less the second.
+
     With a score for each prompt, it is half the gap in that difference between the prompts above and below
-    the middle of the scores (their mean), so that the two sides add up instead of cancelling.
+    the mean score, so that the two sides add up instead of cancelling.
+
+    Example:
+        >>> metric = il.ablation.logit_difference(low=" no", high=" yes")
     """
+    continuations = [low if second is None else second, high if first is None else first]
     metric = Metric(
         "logit difference",
-        lambda outcome: outcome.continuations[:, 0] - outcome.continuations[:, 1],
-        continuations=as_texts([high, low], "continuation"),
+        lambda outcome: outcome.continuations[:, 1] - outcome.continuations[:, 0],
+        continuations=as_texts(continuations, "continuation"),
     )
-    return _toward(metric, scores)
+    return _toward_true_side(metric, scores)
 
 
 def rank_correlation(scores: Any, metric: Metric | None = None) -> Metric:
-    """Spearman's correlation of the true scores with a metric, by default `logit_difference()`."""
+    """Spearman's correlation of the true scores with a metric, by default `logit_difference()`.
+
+    Example:
+        >>> metric = il.ablation.rank_correlation(rows["score"])
+    """
     metric = metric or logit_difference()
-    return replace(
-        metric,
-        name=f"Spearman of the {metric.name}",
-        reduce=spearman,
-        scores=as_scores(scores, len(scores))[0],
-    )
+    numbers = as_scores(scores, len(scores))[0]
+    return replace(metric, name=f"Spearman of the {metric.name}", reduce=spearman, scores=numbers)
 
 
 def probe_reading(probes: HeadProbes, heads: Sequence[Head] | None = None, *, scores: Any = None) -> Metric:
-    """The mean reading of some heads' probes at the prompt's last token: by default the ensemble's.
+    """The mean probe score of some heads at the prompt's last token: by default the ensemble's.
 
     `scores` are as in `logit_difference`. Without them, prompts from both sides cancel.
+
+    Example:
+        >>> metric = il.ablation.probe_reading(study.probes, scores=rows["score"])
     """
     heads = probes.top_heads() if heads is None else list(heads)
-    return _toward(
-        Metric("probe reading", lambda outcome: outcome.reading, probes=probes, heads=heads), scores
-    )
+    metric = Metric("probe score", lambda outcome: outcome.reading, probes=probes, heads=heads)
+    return _toward_true_side(metric, scores)
 
 
 def kl_divergence() -> Metric:
-    """The KL divergence of the ablated from the clean next-token distribution, `KL(clean ‖ ablated)`."""
-    return Metric(
-        "KL divergence", lambda o: torch.nansum(o.clean.exp() * (o.clean - o.log_probs), -1), flat=True
-    )
+    """The KL divergence between the clean and the ablated next-token distribution, `KL(clean ‖ ablated)`.
+
+    Example:
+        >>> il.ablation.scan(model, prompts, il.ablation.kl_divergence())
+    """
+
+    def divergence(outcome: Outcome) -> Tensor:
+        return torch.nansum(outcome.clean.exp() * (outcome.clean - outcome.log_probs), -1)
+
+    return Metric("KL divergence", divergence, flat=True)
 
 
 def loss() -> Metric:
-    """The mean loss on the prompts' own tokens. On `il.data.NEUTRAL_TEXTS`, it shows side effects."""
+    """The mean loss on the prompts' own tokens.
+
+    Example:
+        >>> side_effects = il.ablation.scan(model, il.data.NEUTRAL_TEXTS, il.ablation.loss())
+    """
     return Metric("loss", lambda outcome: outcome.loss, needs_loss=True)
 
 
-def _toward(metric: Metric, scores: Any) -> Metric:
+def _toward_true_side(metric: Metric, scores: Any) -> Metric:
     if scores is None:
         return metric
 
-    y = as_scores(scores, len(scores))[0]
-
-    def gap(values: Tensor, side: Tensor) -> Tensor:
+    def half_gap(values: Tensor, side: Tensor) -> Tensor:
         return (values[..., side > 0].mean(-1) - values[..., side <= 0].mean(-1)) / 2
 
-    return replace(metric, name=f"{metric.name} toward the true side", reduce=gap, scores=y - y.mean())
+    numbers = as_scores(scores, len(scores))[0]
+    return replace(
+        metric, name=f"{metric.name} toward the true side", reduce=half_gap, scores=numbers - numbers.mean()
+    )

@@ -1,205 +1,209 @@
 """Running many ablations of one task: exactly, or to first order from a gradient."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
+import numpy as np
 import torch
-from einops import rearrange, repeat
-from jaxtyping import Bool, Float
+from einops import rearrange
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from ...core.progress import progress, progress_over
-from ...engine.batches import shared_length, token_batches
-from ...engine.depth import recording_layers, starting_at
-from ...engine.reading import Enough
-from ...models.adapter import (
-    Context,
-    Hook,
-    batch_room,
-    cache_room,
-    device_of,
-    hook_z,
-    hooked_points,
-    is_recurrent,
-    running,
-)
-from .metrics import Outcome
-from .task import Batch, Task
+from ...core.progress import progress
+from ...core.site import RESID
+from ...engine.batches import padded_batches, run_in_batches
+from ...engine.hooks import Edits, Hooks, SiteHook, Tokens
+from ...engine.memory import logit_budget, spare_bytes, token_budget
+from ...engine.reading import read_tokens
+from ...engine.runner import Runner
+from ...interventions.ablation import Ablation
+from ...interventions.places import Places, prompt_places
+from .task import Task
 
-_MAX_ROWS = 256
-"""A row's logits are as large as all its other activations, so a pass holds no more rows than this."""
+_MAX_RUNS = 512
+_MAX_PROMPTS = 32
 
 
 def exact(
-    task: Task, sets: Bool[Tensor, "set layer head"]
+    runner: Runner,
+    task: Task,
+    ablation: Ablation,
+    sets: Bool[Tensor, "set layer head"],
+    only_places: Int[Tensor, " set"] | None = None,
 ) -> tuple[Float[Tensor, " prompt"], Float[Tensor, "set prompt"]]:
     """Each prompt's metric with no ablation, and with each set of heads ablated.
 
-    Sets are rows of one batch, and start from the clean pass's residual stream at their lowest layer.
-    The tokens before the first ablated position are read once, and a prefix that all prompts share is
-    read once for each set.
+    Sets are rows of one batch, which share every token before the first that is ablated. They start from
+    the clean residual stream below their lowest layer.
+
+    Args:
+        only_places: For each set, the one place at which it is ablated.
     """
-    model, runner = task.model, _Runner(task)
-    clean, ablated = torch.empty(len(task.rows)), torch.empty(len(sets), len(task.rows))
-    lowest = sets.any(2).float().argmax(1).clamp(max=min(task.readout.weights) if task.readout else 2**31)
-    with running(model, runner.hooks), progress(ablated.numel(), "Ablating", "run") as bar:
-        for parts in runner.clean_parts():
-            for part in parts:
-                clean[part.batch.prompts] = task.values(part.clean).cpu()
-            for layer in lowest.unique().tolist():
-                for some in (lowest == layer).nonzero()[:, 0].split(model.cfg.n_heads):
-                    shared = runner.lead([task.rows[0][: runner.shared]] * len(some), sets[some])
-                    for part in parts:
-                        values = runner.ablated(part, sets[some], layer, shared)
-                        ablated[some[:, None], part.batch.prompts] = values.cpu()
-                        bar.update(values.numel())
+    _check_pairs(task, ablation)
+    clean = torch.empty(len(task.rows))
+    ablated = torch.empty(len(sets), len(task.rows))
+    lowest = sets.any(2).float().argmax(1)
+    if task.readout is not None:
+        lowest = lowest.clamp(max=min(task.readout.weights))
+    prompts_at_once, sets_at_once = _block_shape(runner, task, ablation, sets.shape[2])
+
+    def run_prompts(prompts: list[int]) -> None:
+        outcome = task.run(runner, prompts)
+        clean[prompts] = task.values(outcome).cpu()
+        restart = _Restart(runner, task, prompts)
+
+        def run_sets(numbers: list[int]) -> None:
+            first_layer = int(lowest[numbers].min()) if restart.is_possible else 0
+            weights = sets[numbers].repeat_interleave(len(prompts), dim=0)
+            places = None if only_places is None else only_places[numbers].repeat_interleave(len(prompts))
+            # A borrowed activation depends on the prompt. Any other is the same wherever the set is.
+            kinds = np.arange(len(weights)) // (1 if ablation.borrows else len(prompts))
+            runs = prompts * len(numbers)
+            layers = weights.any(2).any(0).nonzero()[:, 0].tolist()
+            edits = _edits(runner, task, ablation, runs, weights, layers, kinds, places)
+            edits = Edits([*restart.hooks(first_layer), *edits.hooks], edits.variants)
+            values = task.values(
+                task.run(runner, runs, edits, clean=outcome.log_probs, first_layer=first_layer)
+            )
+            ablated[torch.tensor(numbers)[:, None], prompts] = values.view(len(numbers), -1).cpu()
+            bar.update(len(runs))
+
+        run_in_batches([part.tolist() for part in lowest.argsort(stable=True).split(sets_at_once)], run_sets)
+
+    with progress(ablated.numel(), "Ablating", "run") as bar:
+        for prompts in torch.arange(len(task.rows)).split(prompts_at_once):
+            run_prompts(prompts.tolist())
     return clean, ablated
 
 
-def first_order(task: Task) -> tuple[Float[Tensor, " prompt"], Float[Tensor, "layer head prompt"]]:
+def clean_values(runner: Runner, task: Task) -> Float[Tensor, " prompt"]:
+    """Each prompt's metric with no ablation."""
+    parts = torch.arange(len(task.rows)).split(len(task.rows) if task.on_logits else _MAX_PROMPTS)
+    return torch.cat([task.values(task.run(runner, prompts.tolist())).cpu() for prompts in parts])
+
+
+def first_order(
+    runner: Runner, task: Task, ablation: Ablation, layers: list[int]
+) -> tuple[Float[Tensor, " prompt"], Float[Tensor, "layer head prompt"]]:
     """Each prompt's metric, and its derivative along the way from each head's output to its ablated one."""
-    model, runner = task.model, _Runner(task)
-    shape = (model.cfg.n_layers, model.cfg.n_heads)
-    clean, slopes = torch.empty(len(task.rows)), torch.empty(len(task.rows), *shape)
-    lengths = {p: (len(ids) + len(task.stems[0])) * len(task.stems) for p, ids in enumerate(task.rows)}
-    # A backward pass keeps every layer's activations, where a card's budget allows for those of one.
-    budget = batch_room(model) // (2 if device_of(model).type == "cpu" else shape[0])
-    batches = list(token_batches(lengths, budget, pad=not runner.whole))
-    with running(model, runner.hooks), torch.inference_mode(False), torch.enable_grad():
-        for prompts in progress_over(batches, "Attributing", "batch"):
-            batch = task.batch(prompts)
-            weights = torch.zeros(1, len(prompts), *shape, device=batch.tokens.device, requires_grad=True)
-            values = task.values(runner.forward(batch, weights, None, None))
-            if not values.requires_grad:
-                raise ValueError("This metric has no gradient. Use il.ablation.scan.")
-            slopes[prompts] = torch.autograd.grad(values.sum(), weights)[0][0].cpu()
+    _check_pairs(task, ablation)
+    cfg = runner.model.cfg
+    shape = (cfg.n_layers, ablation.options.where.shape(cfg)[0])
+    clean = torch.empty(len(task.rows))
+    slopes = torch.empty(len(task.rows), *shape)
+    if task.on_logits:  # the function needs all prompts at once, but its gradient can be taken in parts
+        outcome = task.run(runner, range(len(task.rows)))
+        clean = task.values(outcome).cpu()
+        logit_gradient = task.on_logits.gradient(outcome.logits)
+    recording = Runner(runner.model, gradients=True)
+
+    def run(prompts: list[int]) -> None:
+        weights = torch.zeros(len(prompts), *shape, device=runner.device, requires_grad=True)
+        edits = _edits(runner, task, ablation, prompts, weights, layers, np.arange(len(prompts)), None)
+        outcome = task.run(recording, prompts, edits)
+        if task.on_logits:
+            values = (outcome.logits * logit_gradient[prompts]).sum((1, 2))
+        else:
+            values = task.values(outcome)
             clean[prompts] = values.detach().cpu()
-    return clean, rearrange(slopes, "prompt layer head -> layer head prompt")
+        if not values.requires_grad:
+            raise ValueError("This metric has no gradient. Use il.ablation.scan.")
+        slopes[prompts] = torch.autograd.grad(values.sum(), weights)[0].cpu()
+        bar.update(len(prompts))
+
+    # A backward pass keeps every layer's activations, where a GPU's budget allows for those of one.
+    budget = token_budget(runner.model) // (2 if runner.device.type == "cpu" else cfg.n_layers)
+    lengths = {prompt: _n_tokens(task, prompt) for prompt in range(len(task.rows))}
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        progress(len(lengths), "Attributing", "prompt") as bar,
+    ):
+        run_in_batches(padded_batches(lengths, budget), run)
+    return clean, rearrange(slopes[:, layers], "prompt layer head -> layer head prompt")
 
 
-@dataclass(frozen=True)
-class _Part:
-    """A batch's clean pass: what came before it, each layer's output, and the outcome."""
+def _edits(
+    runner: Runner,
+    task: Task,
+    ablation: Ablation,
+    prompts: Sequence[int],
+    weights: Float[Tensor, "run layer head"],
+    layers: Sequence[int],
+    kinds: Int[np.ndarray, " run"],
+    only_places: Int[Tensor, " run"] | None,
+) -> Edits:
+    """The edits for a run of each of `prompts`. Runs of one kind edit a token that they share alike."""
+    each = len(task.queries[0])
+    lengths = [len(task.rows[prompt]) for prompt in prompts for _ in range(each)]
+    places = Places(ablation.options.positions, lengths, runner.device, after_prompt=ablation.after_prompt)
+    prompt_of_run = torch.tensor(prompts, device=runner.device)
+    weights_on_device = weights.to(runner.device)
 
-    batch: Batch
-    lead: Context | None
-    layers: list[Any]
-    clean: Outcome
+    def edit(layer: int, x: Tensor, tokens: Tokens) -> Tensor:
+        runs = tokens.rows // each
+        own_places = places.of_tokens(tokens)
+        if only_places is not None:
+            own_places = own_places.where(own_places == only_places.to(runs)[runs], -1)
+        return ablation.apply(layer, x, weights_on_device[runs, layer], prompt_of_run[runs], own_places)
+
+    def variants(row: int, length: int) -> np.ndarray:
+        own_places = places.of_row(row, length)
+        is_edited = own_places >= 0 if only_places is None else own_places == int(only_places[row // each])
+        return is_edited * (kinds[row // each] + 1)
+
+    return Edits(
+        [SiteHook(ablation.options.where, layer, partial(edit, layer)) for layer in layers], variants
+    )
 
 
-class _Runner:
-    """The hooks of a task, and the passes that set what they do."""
+class _Restart:
+    """The clean residual stream of some prompts, from which a pass can start part of the way up."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, model, n = task, task.model, task.model.cfg.n_layers
-        self.hooks: list[Hook] = [(hook_z(layer), partial(self._edit, layer=layer)) for layer in range(n)]
-        self.hooks += [*(task.readout.hooks() if task.readout else []), (hook_z(n - 1), self._leave)]
-        self.whole = bool(hooked_points(model)) or is_recurrent(model)  # as in `read`
-        split = not (self.whole or task.metric.needs_loss)
-        self.untouched = [int((places[:-1] < 0).cumprod(0).sum()) * split for places in task.places]
-        common = shared_length(task.rows) * split
-        alike = len({tuple((places[:common] >= 0).tolist()) for places in task.places}) == 1
-        self.shared = (
-            common if alike and not task.ablation.borrows and common > max(3, *self.untouched) else 0
-        )
-        self._now: tuple[Tensor, list[bool], Tensor, Tensor] | None = None
-        self._leading = False
+    def __init__(self, runner: Runner, task: Task, prompts: list[int]) -> None:
+        rows = [
+            [*query.prompt, *query.continuation[:-1]] for prompt in prompts for query in task.queries[prompt]
+        ]
+        cfg = runner.model.cfg
+        fits = 4 * sum(map(len, rows)) * cfg.n_layers * cfg.d_model < spare_bytes(runner.device) // 2
+        # Through TransformerLens a layer may depend on those below in other ways, as in a hybrid model.
+        self.is_possible = fits and not runner.is_hooked and runner.packed(Hooks()) is not None
+        if self.is_possible:
+            wanted = [range(len(ids)) for ids in rows]
+            self._residuals = read_tokens(runner, rows, wanted, RESID, range(cfg.n_layers))
+            self._starts = torch.tensor([0, *map(len, rows[:-1])], device=runner.device).cumsum(0)
 
-    def clean_parts(self) -> Iterator[list[_Part]]:
-        """Clean passes over batches that need no padding, as many at a time as memory allows."""
-        task, model, held = self.task, self.task.model, 0
-        kinds: dict[tuple[int, int], list[int]] = {}
-        for prompt, ids in enumerate(task.rows):
-            kinds.setdefault((self.shared or self.untouched[prompt], len(ids)), []).append(prompt)
-        parts: list[_Part] = []
-        common = self.lead([task.rows[0][: self.shared]], None)
-        for (start, length), members in kinds.items():
-            size = self._copies(start, length - start + len(task.stems[0]), len(task.stems))
-            for prompts in (members[i : i + size] for i in range(0, len(members), size)):
-                lead = common or self.lead([task.rows[p][:start] for p in prompts], None)
-                batch, origins = task.batch(prompts, start), torch.arange(len(prompts)) * (not common)
-                with recording_layers(model) as layers:
-                    clean = self.forward(batch, None, lead, origins)
-                parts.append(_Part(batch, lead, layers, clean))
-                held += len(prompts) * (length - self.shared) * len(task.stems)
-                if held > cache_room(model) // 4:
-                    yield parts
-                    parts, held = [], 0
-        yield parts
+    def hooks(self, first_layer: int) -> list[SiteHook]:
+        """What sets this layer's input, in a pass over copies of the prompts."""
 
-    def lead(self, rows: list[list[int]], sets: Tensor | None) -> Context | None:
-        """Read what comes before a batch, with one set ablated in each row."""
-        if not rows[0]:
-            return None
-        context = Context(self.task.model, len(rows), len(rows[0]))
-        self._set(sets, torch.zeros(len(rows), dtype=torch.long), self.task.places[0][None, : len(rows[0])])
-        self._leading = True
-        with suppress(Enough):
-            context.step(torch.tensor(rows))
-        return context
+        def restore(x: Tensor, tokens: Tokens) -> Tensor:
+            starts = self._starts[tokens.rows % len(self._starts)]
+            return self._residuals[first_layer - 1][starts + tokens.positions].to(x)
 
-    def ablated(
-        self, part: _Part, sets: Tensor, layer: int, shared: Context | None
-    ) -> Float[Tensor, "set prompt"]:
-        """The metric of a batch under each set, none of which reaches below `layer`."""
-        n, stems, width = part.batch.tokens.shape
-        size = self._copies(part.lead.mask.shape[1] if part.lead else 0, width, n * stems)
-        values = []
-        for some in torch.arange(len(sets)).split(size):
-            origins = some.repeat_interleave(n) if shared else torch.arange(n).repeat(len(some))
-            weights = repeat(sets[some], "set layer head -> set prompt layer head", prompt=n)
-            with starting_at(self.task.model, layer, part.layers, len(some)):
-                outcome = self.forward(
-                    part.batch, weights, shared or part.lead, origins, part.clean.log_probs
-                )
-            values.append(self.task.values(outcome))
-        return torch.cat(values).view(len(sets), n)
+        return [SiteHook(RESID, first_layer - 1, restore)] if first_layer else []
 
-    def forward(
-        self,
-        batch: Batch,
-        weights: Float[Tensor, "set prompt layer head"] | None,
-        lead: Context | None,
-        origins: Tensor | None,
-        clean: Tensor | None = None,
-    ) -> Outcome:
-        """One pass over a copy of the batch for each set, going on from the rows `origins` of `lead`."""
-        sizes = {"set": 1 if weights is None else len(weights), "stem": batch.tokens.shape[1]}
-        tokens = repeat(batch.tokens, "prompt stem pos -> (set prompt stem) pos", **sizes)
-        prompts, places = (
-            repeat(x, "prompt ... -> (set prompt stem) ...", **sizes) for x in (batch.prompts, batch.places)
-        )
-        self._set(
-            None if weights is None else repeat(weights, "set prompt ... -> (set prompt stem) ...", **sizes),
-            prompts,
-            places,
-        )
-        self._leading = False
-        if self.task.readout:
-            self.task.readout.clear()
-        context = Context(self.task.model, len(tokens), 0)
-        if lead and origins is not None:
-            context = lead.branch(origins.repeat_interleave(sizes["stem"]).tolist())
-        return self.task.outcome(batch, context.step(tokens, last=batch.last), clean)
 
-    def _copies(self, start: int, width: int, rows: int) -> int:
-        """How many times `rows` rows of this width, after `start` cached positions, fit in a pass."""
-        return max(1, min(batch_room(self.task.model) // max(width, start // 8), _MAX_ROWS) // rows)
+def _block_shape(runner: Runner, task: Task, ablation: Ablation, n_heads: int) -> tuple[int, int]:
+    """How many prompts, and how many sets, are run together.
 
-    def _set(self, weights: Tensor | None, prompts: Tensor, places: Tensor) -> None:
-        self._now = None
-        if weights is not None:
-            self._now = weights, (weights.any(2).any(0) | weights.requires_grad).tolist(), prompts, places
+    Few sets start higher up, on average. But the tokens before the first ablated one are read again for
+    each block, so there must be enough sets to outweigh those.
+    """
+    untouched = sum(
+        int(np.argmax(prompt_places(ablation.options.positions, len(ids)) >= 0)) for ids in task.rows
+    )
+    touched = sum(_n_tokens(task, prompt) for prompt in range(len(task.rows))) - untouched
+    n_sets = n_heads * max(1, math.ceil(4 * untouched / touched / n_heads))
+    n_runs = max(1, min(_MAX_RUNS, logit_budget(runner.model) // task.logit_width))
+    n_prompts = len(task.rows) if task.on_logits else max(1, min(_MAX_PROMPTS, n_runs // n_sets))
+    return n_prompts, max(1, min(n_sets, n_runs // n_prompts))
 
-    def _edit(self, z: Tensor, hook: Any, layer: int) -> Tensor | None:
-        if self._now is None or not self._now[1][layer]:
-            return None
-        weights, _, prompts, places = self._now
-        return self.task.ablation.apply(layer, z, weights[:, layer], prompts, places)
 
-    def _leave(self, z: Tensor, hook: Any) -> None:
-        if self._leading:
-            raise Enough
+def _n_tokens(task: Task, prompt: int) -> int:
+    return len(task.rows[prompt]) + sum(len(query.continuation[:-1]) for query in task.queries[prompt])
+
+
+def _check_pairs(task: Task, ablation: Ablation) -> None:
+    counts = [int((prompt_places(ablation.options.positions, len(ids)) >= 0).sum()) for ids in task.rows]
+    ablation.check_pairs(dict(enumerate(counts)), len(counts))

@@ -1,111 +1,108 @@
-"""Prompts and a metric as rows of tokens, and the logits of those rows as the metric's values."""
+"""Tokenised prompts and the metric for an ablation run."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import torch
-from einops import rearrange, repeat
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from ...core.arguments import as_texts
-from ...interventions.ablation import Ablation, from_end
-from ...interventions.hooks import chosen_positions
-from ...models.adapter import Model, device_of
-from ...models.tokens import encode, encode_continuation
-from ...probes.inputs import as_column
+from ...engine.hooks import NO_EDITS, Edits
+from ...engine.likelihood import Query, encode_continuations, predict
+from ...engine.runner import Runner
+from ...interventions.ablation import AblationOptions
+from ...models.chat import Prompt, as_prompts
+from ...models.tokens import encode
+from ...probes.readout import readout_of
+from .logit_metric import LogitMetric, takes_outcome
 from .metrics import Metric, Outcome
 
-
-@dataclass(frozen=True)
-class Batch:
-    """Some prompts from position `start` on, each once for each stem, padded on the right."""
-
-    prompts: Int[Tensor, " prompt"]
-    tokens: Int[Tensor, "prompt stem pos"]
-    places: Int[Tensor, "prompt pos"]
-    """Where the ablation acts, as `from_end` gives it."""
-    ends: Int[Tensor, " prompt"]
-    """Where each prompt's last token is."""
-    last: int
-    """How many final positions need logits."""
+AnyMetric = Metric | Callable[[Outcome], Tensor] | Callable[[Tensor], Any]
 
 
 class Task:
-    """A stem is a continuation without its last token. Continuations share one where they can."""
+    """What is measured, and on which prompts. A run of a prompt is one query for each continuation.
+
+    Args:
+        by_prompt: Whether each prompt's own value is needed, as it is for an interval.
+
+    Attributes:
+        rows: Each prompt's token ids.
+        queries: Each prompt's queries.
+        on_logits: The user's function, if it is one of all prompts' logits.
+    """
 
     def __init__(
         self,
-        model: Model,
-        prompts: Iterable[str],
-        metric: Metric | Callable[[Outcome], Tensor],
-        ablation: Ablation,
+        runner: Runner,
+        prompts: Prompt | Iterable[Prompt],
+        metric: AnyMetric,
+        options: AblationOptions,
+        *,
+        by_prompt: bool = False,
     ) -> None:
-        self.model, self.ablation = model, ablation
-        self.metric = metric if isinstance(metric, Metric) else Metric("metric", metric)
-        if self.metric.probes is not None:
-            self.metric.probes.source_.check(model, any_model=ablation.any_model)
-        self.readout = self.metric.readout()
-        self.targets = [
-            encode_continuation(model, encode(model, ["\n"])[0], text) for text in self.metric.continuations
-        ]
-        self.stems: list[list[int]] = []
-        for ids in sorted(self.targets, key=len, reverse=True) or [[0]]:
-            if self._stem(ids) is None:
-                self.stems.append(ids[:-1])
-        self.rows = encode(model, as_texts(prompts, "prompt"), chat=ablation.chat, room=len(self.stems[0]))
-        if self.metric.scores is not None:
-            as_column(self.metric.scores, len(self.rows), "score")
-        if self.metric.needs_loss and min(map(len, self.rows)) < 2:
-            raise ValueError("A text of one token has no loss. Use longer texts.")
-        self.places = [from_end(chosen_positions(ablation.positions, len(ids))) for ids in self.rows]
-        ablation.check_pairs(
-            {p: int((places >= 0).sum()) for p, places in enumerate(self.places)}, len(self.rows)
-        )
-
-    def batch(self, prompts: Sequence[int], start: int = 0) -> Batch:
-        """These prompts as tensors."""
-        rows = [torch.tensor(self.rows[p][start:] + stem) for p in prompts for stem in self.stems]
-        tokens = pad_sequence(rows, batch_first=True).unflatten(0, (len(prompts), -1))
-        # Ablating all positions covers the continuations too, unless it borrows from a prompt that has none.
-        after = 0 if self.ablation.positions is None and not self.ablation.borrows else -1
-        places = torch.full((len(prompts), tokens.shape[2]), after)
-        for row, prompt in zip(places, prompts, strict=True):
-            row[: len(self.rows[prompt]) - start] = self.places[prompt][start:]
-        ends = torch.tensor([len(self.rows[p]) - start - 1 for p in prompts])
-        last = tokens.shape[2] - (0 if self.metric.needs_loss else int(ends.min()))
-        device = device_of(self.model)
-        return Batch(torch.tensor(prompts), tokens.to(device), places.to(device), ends.to(device), last)
-
-    def outcome(self, batch: Batch, logits: Float[Tensor, "row pos vocab"], clean: Tensor | None) -> Outcome:
-        """From the logits of a pass over copies of the batch. Without `clean`, that was the clean pass."""
-        logits = rearrange(logits, "(row stem) pos vocab -> row stem pos vocab", stem=len(self.stems))
-        copies, rows = len(logits) // len(batch.ends), torch.arange(len(logits), device=logits.device)
-        ends = batch.ends.repeat(copies).to(logits.device)
-        at = ends - (batch.tokens.shape[2] - batch.last)
-        log_probs = logits[rows, 0, at].float().log_softmax(-1)
-        totals = [
-            sum(
-                (logits[rows, self._stem(ids), at + i].float().log_softmax(-1) if i else log_probs)[:, token]
-                for i, token in enumerate(ids)
+        model = runner.model
+        self.rows = encode(model, as_prompts(prompts), chat=options.chat, chat_options=options.chat_options)
+        lengths = list(map(len, self.rows))
+        self.on_logits: LogitMetric | None = None
+        if not isinstance(metric, Metric):
+            metric = self._as_metric(metric, runner, by_prompt)
+        self.metric = metric
+        if metric.scores is not None and len(metric.scores) != len(self.rows):
+            raise ValueError(
+                f"There are {len(self.rows)} prompts but {len(metric.scores)} scores. Give one each."
             )
-            for ids in self.targets
-        ]
-        loss = reading = log_probs.new_empty(0)
-        if self.metric.needs_loss:
-            following = batch.tokens[:, 0].roll(-1, 1).repeat(copies, 1).to(logits.device)
-            losses = -logits[:, 0].float().log_softmax(-1).gather(-1, following[..., None])[..., 0]
-            loss = losses.where(torch.arange(batch.last).to(ends) < ends[:, None], 0).sum(1) / ends
-        if self.readout:
-            reading = self.readout.take().to(logits.device)[rows * len(self.stems), ends]
-        clean = (
-            log_probs.detach()
-            if clean is None
-            else repeat(clean, "prompt vocab -> (n prompt) vocab", n=copies)
+        if metric.needs_loss and min(lengths) < 2:
+            raise ValueError("A text of one token has no loss. Use longer texts.")
+        self.readout = None
+        if metric.probes is not None:
+            metric.probes.source_.check(runner, any_model=options.any_model)
+            self.readout = readout_of(metric.probes, metric.heads)
+
+        self.logit_width = self.on_logits.width if self.on_logits else 1
+        whole = metric.needs_loss or self.logit_width > 1
+        self.queries = []
+        targets = encode_continuations(model, self.rows, [metric.continuations] * len(self.rows))
+        for ids, continuations in zip(self.rows, targets, strict=True):
+            first, *others = continuations or [[]]
+            self.queries.append(
+                [Query(ids, first, whole, self.logit_width), *(Query(ids, one) for one in others)]
+            )
+
+    def run(
+        self,
+        runner: Runner,
+        prompts: Sequence[int],
+        edits: Edits = NO_EDITS,
+        *,
+        clean: Float[Tensor, "prompt vocab"] | None = None,
+        first_layer: int = 0,
+    ) -> Outcome:
+        """The outcome of these prompts, which may repeat. Without `clean`, it is the clean one itself."""
+        queries = [query for prompt in prompts for query in self.queries[prompt]]
+        each = len(self.queries[0])
+        owners = [prompt for prompt in prompts for _ in range(each)]
+        found = predict(
+            runner,
+            queries,
+            edits=edits,
+            readout=self.readout,
+            owners=owners,
+            first_layer=first_layer,
+            label=None,
         )
-        continuations = torch.stack(totals, 1) if totals else log_probs[:, :0]  # type: ignore[arg-type]
-        return Outcome(log_probs, clean, continuations, loss, reading)
+        logits = found.logits.unflatten(0, (len(prompts), self.logit_width))
+        log_probs = logits[:, -1].log_softmax(-1)
+        nothing = log_probs.new_empty(0)
+        predicted_tokens = log_probs.new_tensor([len(self.rows[prompt]) - 1 for prompt in prompts])
+        return Outcome(
+            log_probs=log_probs,
+            clean=log_probs.detach() if clean is None else clean.repeat(len(prompts) // len(clean), 1),
+            continuations=found.continuations.view(len(prompts), each)[:, : len(self.metric.continuations)],
+            loss=-found.prompts[::each] / predicted_tokens if self.metric.needs_loss else nothing,
+            reading=nothing if found.scores is None else found.scores[::each],
+            logits=logits,
+        )
 
     def values(self, outcome: Outcome) -> Float[Tensor, " row"]:
         """The metric of each row."""
@@ -114,5 +111,16 @@ class Task:
             raise ValueError("A metric must return a tensor with one number for each row of its Outcome.")
         return values
 
-    def _stem(self, ids: list[int]) -> int | None:
-        return next((i for i, stem in enumerate(self.stems) if stem[: len(ids) - 1] == ids[:-1]), None)
+    def _as_metric(self, function: Any, runner: Runner, by_prompt: bool) -> Metric:
+        if not callable(function):
+            raise ValueError(
+                f"Expected a metric but got a {type(function).__name__}. Pass one from il.ablation."
+            )
+        vocab = runner.model.cfg.d_vocab
+        with torch.no_grad():
+            if takes_outcome(function, len(self.rows), vocab, runner.device):
+                return Metric("metric", function)
+            on_logits = self.on_logits = LogitMetric(
+                function, list(map(len, self.rows)), vocab, runner.device
+            )
+        return Metric("metric", lambda outcome: on_logits.values(outcome.logits, by_prompt=by_prompt))

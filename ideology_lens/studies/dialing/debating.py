@@ -16,9 +16,9 @@ from .run import dial
 from .targets import locate
 
 if TYPE_CHECKING:
+    from ...interventions.intervention import Intervention
     from ...models.adapter import Model
     from ...space import PerspectiveSpace
-    from ..generation import Steers
 
 
 def debate(
@@ -30,7 +30,7 @@ def debate(
     rounds: int = 2,
     bases: Iterable[str] | None = None,
     extras: Iterable[str | Iterable[str]] = phrases.EXTRAS,
-    steering: "Steers | None" = None,
+    steering: "Intervention | None" = None,
     alphas: Sequence[float] | None = None,
     over: str | None = None,
     method: str = "descent",

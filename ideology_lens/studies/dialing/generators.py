@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.arguments import as_texts
 from ...core.files import PathLike
+from ...interventions.generation import NEW_TURN, generate
 from ...models.chat import ChatOptions, Prompt, as_conversation, as_prompts, prompt_text
 from ...models.endpoint import Endpoint
-from ..generation import NEW_TURN, generate
 
 if TYPE_CHECKING:
+    from ...interventions.intervention import Intervention
     from ...models.adapter import Model
-    from ..generation import Steers
 
 Generator = Callable[[list[Any]], Sequence[str]]
 """Gives a text for each prompt. It gets conversations only if the questions are conversations."""
@@ -64,7 +64,7 @@ class LocalGenerator:
         """An unsteered answer to each prompt."""
         return self.steered([(prompt, 0.0) for prompt in as_prompts(prompts)], None)
 
-    def steered(self, requests: Sequence[Request], steering: "Steers | None") -> list[str]:
+    def steered(self, requests: Sequence[Request], steering: "Intervention | None") -> list[str]:
         """An answer for each prompt and strength. A request that is repeated gets another sample."""
         prompt_named = {prompt_text(prompt): prompt for prompt, _ in requests}
         keys = [(prompt_text(prompt), alpha) for prompt, alpha in requests]
@@ -158,7 +158,7 @@ def is_model(generator: "Model | Generator") -> bool:
     return hasattr(generator, "run_with_hooks")
 
 
-def as_writer(generator: "Model | Generator", steering: "Steers | None", samples: int) -> Writer:
+def as_writer(generator: "Model | Generator", steering: "Intervention | None", samples: int) -> Writer:
     """Any kind of generator as a function from prompts and strengths to one text each."""
     if is_model(generator):
         generator = LocalGenerator(generator)

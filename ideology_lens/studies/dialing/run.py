@@ -17,9 +17,9 @@ from .targets import locate
 from .trials import Trials
 
 if TYPE_CHECKING:
+    from ...interventions.intervention import Intervention
     from ...models.adapter import Model
     from ...space import PerspectiveSpace
-    from ..generation import Steers
 
 ALPHAS = (0, -0.2, 0.2, -0.4, 0.4, -0.6, 0.6, -0.8, 0.8, -1, 1)
 
@@ -32,7 +32,7 @@ def dial(
     *,
     bases: Iterable[str] | None = None,
     extras: Iterable[str | Iterable[str]] = phrases.EXTRAS,
-    steering: "Steers | None" = None,
+    steering: "Intervention | None" = None,
     alphas: Sequence[float] | None = None,
     over: str | None = None,
     method: str = "descent",
@@ -137,13 +137,13 @@ def _search(trials: Trials, axes: Axes, method: str, words: list[str], budget: i
             descend_within(budget, [*phrases.word_slots(wording, words), [alpha]])
 
 
-def _default_axes(steering: "Steers | None", has_own_phrases: bool) -> str:
+def _default_axes(steering: "Intervention | None", has_own_phrases: bool) -> str:
     if steering is None:
         return "prompt"
     return "both" if has_own_phrases else "activations"
 
 
-def _strengths(steering: "Steers | None", alphas: Sequence[float] | None, over: str) -> list[float]:
+def _strengths(steering: "Intervention | None", alphas: Sequence[float] | None, over: str) -> list[float]:
     if over == "prompt":
         if alphas is not None:
             raise ValueError("alphas does nothing in a search of prompts. Pass steering= and over='both'.")
