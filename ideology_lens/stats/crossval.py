@@ -1,7 +1,7 @@
 """Cross-validation of every head, and of ensembles of the best."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from einops import einsum
@@ -71,14 +71,9 @@ def cross_validate(
     x: Float[Tensor, "row head d_head"], y: Float[Tensor, " row"], objective: Objective, folds: Folds
 ) -> CrossValidation:
     """Fit every fold and all rows."""
-    dtype = torch.promote_types(x.dtype, torch.float32)
-
-    def keep(block: Solution) -> list[Tensor]:
-        return [part.to(dtype, copy=True) for part in (*_refit(block), *block.predicted[:-1])]
-
-    blocks = ridge(x, y[:, None], objective, _with_refit(folds, len(y)), keep)
-    parts = _joined(blocks)
-    return _scored(parts[:4], parts[4:], y, objective, folds)
+    x = on_solver_device(x)
+    summarize = _summarizer(y.to(x.device), objective, folds, torch.promote_types(x.dtype, torch.float32))
+    return _joined(ridge(x, y[:, None], objective, _with_refit(folds, len(y)), summarize))
 
 
 def cross_validate_streamed(
@@ -100,8 +95,12 @@ def cross_validate_streamed(
             out[:, :, 0, start : start + len(x)] = dots + intercept[:, fold]
             start += len(x)
         predicted.append(out)
-    refit = [part.float() for part in _joined(map(_refit, blocks))]
-    return _scored(refit, predicted, y, objective, folds)
+    summarize = _summarizer(y.to(coef.device), objective, folds, torch.float32)
+    sizes = [block.coef.shape[2] for block in blocks]
+    by_block = zip(*(of_fold.split(sizes, dim=1) for of_fold in predicted), strict=True)
+    return _joined(
+        [summarize(replace(block, predicted=own)) for block, own in zip(blocks, by_block, strict=True)]
+    )
 
 
 def score_targets(
@@ -147,53 +146,46 @@ def _with_refit(folds: Folds, n: int) -> Folds:
     return [*folds, (torch.arange(n), torch.arange(0))]
 
 
-def _refit(block: Solution) -> list[Tensor]:
-    """The coefficients, intercept, variance and covariance of the last fit, with heads on the second axis."""
-    return [
-        block.coef[:, -1, :, 0],
-        block.intercept[:, -1, :, 0],
-        block.variance[-1:],
-        block.covariance[-1:, ..., 0],
-    ]
-
-
-def _joined(blocks: Iterable[list[Tensor]]) -> list[Tensor]:
-    return [torch.cat(parts, dim=1) for parts in zip(*blocks, strict=True)]
-
-
-def _scored(
-    refit: list[Tensor],
-    predicted: list[Float[Tensor, "l2 head 1 row"]],
-    y: Float[Tensor, " row"],
-    objective: Objective,
-    folds: Folds,
-) -> CrossValidation:
-    coef, intercept, variance, covariance = refit
-    y = y.to(coef.device)
+def _summarizer(
+    y: Float[Tensor, " row"], objective: Objective, folds: Folds, dtype: torch.dtype
+) -> Callable[[Solution], CrossValidation]:
+    """A function that scores a block of heads whose last fit is the refit."""
     tests = [test for _, test in folds]
     rows, slot, times_tested = torch.cat(tests).to(y.device).unique(return_inverse=True, return_counts=True)
-    levelled = predicted
-    if objective.intercept:
-        levelled = [
-            p + float(y.mean() - y[train].mean()) for p, (train, _) in zip(predicted, folds, strict=True)
-        ]
-    pooled = coef.new_zeros(*coef.shape[:2], 1, len(rows)).index_add_(3, slot, torch.cat(levelled, dim=3))
-    pooled /= times_tested
+    shifts = [float(y.mean() - y[train].mean()) if objective.intercept else 0 for train, _ in folds]
+    # When each fold holds one row, or one person, only all folds together have an order to score.
+    scores_pooled = all(len(y[test].unique()) < 2 for test in tests)
+    scorer = Scorer(y[:, None], [rows] if scores_pooled else tests)
 
-    if all(len(y[test].unique()) < 2 for test in tests):  # as when each fold holds one person
-        predicted = [pooled]
-        tests = [rows]
-    scorer = Scorer(y[:, None], tests)
-    return CrossValidation(
-        spearman=scorer.spearman(predicted)[..., 0],
-        r2=scorer.r2(predicted)[..., 0],
-        rows=rows,
-        predicted=pooled[:, :, 0],
-        coef=coef,
-        intercept=intercept,
-        std=variance[0].sqrt(),
-        slope=(covariance[0] / y.var(correction=0)).to(coef),
-    )
+    def summarize(block: Solution) -> CrossValidation:
+        predicted = [of_fold.to(dtype) for of_fold in block.predicted[: len(folds)]]
+        levelled = torch.cat(
+            [of_fold + shift for of_fold, shift in zip(predicted, shifts, strict=True)], dim=3
+        )
+        pooled = (
+            levelled.new_zeros(*levelled.shape[:3], len(rows)).index_add_(3, slot, levelled) / times_tested
+        )
+        scored = [pooled] if scores_pooled else predicted
+        return CrossValidation(
+            spearman=scorer.spearman(scored)[..., 0],
+            r2=scorer.r2(scored)[..., 0],
+            rows=rows,
+            predicted=pooled[:, :, 0],
+            coef=block.coef[:, -1, :, 0].to(dtype, copy=True),  # a view would keep every fold's alive
+            intercept=block.intercept[:, -1, :, 0].to(dtype),
+            std=block.variance[-1].sqrt().to(dtype),
+            slope=(block.covariance[-1, ..., 0] / y.var(correction=0)).to(dtype),
+        )
+
+    return summarize
+
+
+def _joined(blocks: list[CrossValidation]) -> CrossValidation:
+    head_axes = {"spearman": 1, "r2": 1, "predicted": 1, "coef": 1, "intercept": 1, "std": 0, "slope": 0}
+    joined = {
+        name: torch.cat([getattr(block, name) for block in blocks], axis) for name, axis in head_axes.items()
+    }
+    return CrossValidation(rows=blocks[0].rows, **joined)
 
 
 def _varies(predicted: Tensor) -> Tensor:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from einops import einsum
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from .blocks import Workspace, product
 from .solution import Folds
 
 
@@ -50,25 +50,20 @@ class Runs:
             return slice(start, stop), slice(None)
         return slice(start, stop), (places - start).to(self.order.device)
 
-    def sums(self, x: Float[Tensor, "head row d_head"], y: Float[Tensor, "row target"]) -> Sums:
+    def sums(
+        self, x: Float[Tensor, "head row d_head"], y: Float[Tensor, "row target"], workspace: Workspace
+    ) -> Sums:
         """From rows that are in `order`."""
         y = torch.cat([y, torch.ones_like(y[:, :1])], dim=1)
         n_heads, _, d = x.shape
-        products = x.new_empty(len(self._sizes), n_heads, d, d + y.shape[1])
+        products = workspace.empty("runs", (len(self._sizes), n_heads, d, d + y.shape[1]), x)
         for out, x_run, y_run in zip(
             products, x.split(self._sizes, dim=1), y.split(self._sizes), strict=True
         ):
-            _gram(x_run, out[..., :d])
-            out[..., d:] = (y_run.T @ x_run).mT
+            product(x_run.mT, x_run, out[..., :d])
+            out[..., d:] = product(y_run.T, x_run).mT
         y_sums = torch.stack([y_run.sum(0) for y_run in y.split(self._sizes)])
         used_by = self._used_by.to(x)
-        return Sums(einsum(used_by, products, "fit run, run ... -> fit ..."), used_by @ y_sums)
-
-
-def _gram(x: Float[Tensor, "head row d_head"], out: Float[Tensor, "head d_head d_head"]) -> None:
-    if x.is_cpu:  # NumPy sees the symmetry and calls BLAS's syrk, which is half the arithmetic
-        rows = x.numpy()
-        with np.errstate(over="ignore", invalid="ignore"):  # the solver reports these
-            np.matmul(rows.transpose(0, 2, 1), rows, out=out.numpy())
-    else:
-        out.copy_(x.mT @ x)
+        by_fit = workspace.empty("fits", (len(used_by), *products.shape[1:]), x)
+        torch.mm(used_by, products.flatten(1), out=by_fit.flatten(1))
+        return Sums(by_fit, used_by @ y_sums)

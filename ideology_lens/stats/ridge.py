@@ -9,7 +9,7 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
-from .blocks import block_size, map_blocks, on_solver_device
+from .blocks import Workspace, block_size, map_blocks, on_solver_device, product
 from .cholesky import cholesky_solve
 from .dual import solve_dual
 from .gram import Runs, Sums, membership
@@ -38,7 +38,7 @@ def ridge(
     like the next few. Inputs wider than they are many, such as a residual stream, are solved in dual form.
     """
     x = on_solver_device(x.detach())
-    y = on_solver_device(y).to(x.device)
+    y = on_solver_device(y.detach()).to(x.device)
     n, n_heads, d = x.shape
     size = block_size(max(n, d) * (d + y.shape[1]), x.device)
     if d > max(n, _MAX_HEAD_WIDTH):
@@ -50,20 +50,23 @@ def ridge(
     tests = [runs.locate(test) for _, test in fits]
     y_origin = y.mean(0)
     y = y[runs.order] - y_origin
+    workspace = Workspace()
 
     def solve_block(heads: Tensor, dtype: torch.dtype) -> Solution | None:
         # Real activations lie far from zero, so sums are taken around the mean, where they cancel least.
-        heads = heads.index_select(0, runs.order).to(dtype)
+        in_order = workspace.empty("rows", heads.shape, heads)
+        heads = torch.index_select(heads, 0, runs.order, out=in_order).to(dtype)
         x_origin = heads.mean(0)
         heads = rearrange(heads.sub_(x_origin), "row head d_head -> head row d_head")
-        solved = _solve(runs.sums(heads, y.to(heads)), x_origin, y_origin.to(heads), objective)
+        sums = runs.sums(heads, y.to(heads), workspace)
+        solved = _solve(sums, x_origin, y_origin.to(heads), objective, workspace)
         if solved is None:
             return None
         solution, at_origin = solved
         predicted = []
         for fit, (stretch, places) in enumerate(tests):
             coef = rearrange(solution.coef[:, fit], "l2 head target d_head -> head (l2 target) d_head")
-            dots = (coef @ heads[:, stretch].mT)[..., places]
+            dots = product(coef, heads[:, stretch].mT)[..., places]
             dots = rearrange(dots, "head (l2 target) row -> l2 head target row", target=y.shape[1])
             predicted.append(dots + at_origin[:, fit, ..., None])
         return replace(solution, predicted=predicted)
@@ -101,14 +104,17 @@ def ridge_streamed(
             x_origins = x.double().mean(0).split(size)
         for block, (heads, x_origin) in enumerate(zip(x.split(size, dim=1), x_origins, strict=True)):
             heads = rearrange(heads[runs.order] - x_origin, "row head d_head -> head row d_head")
-            sums = runs.sums(heads, (y[rows] - y_origin).to(heads)[runs.order])
+            sums = runs.sums(heads, (y[rows] - y_origin).to(heads)[runs.order], Workspace())
             if start == 0:
                 totals.append(sums)
             else:
                 totals[block].x_products.add_(sums.x_products)
                 totals[block].y_sums.add_(sums.y_sums)
         start = rows.stop
-    solved = (_solve(totals.pop(0), x_origin, y_origin.to(x_origin), objective) for x_origin in x_origins)
+    solved = (
+        _solve(totals.pop(0), x_origin, y_origin.to(x_origin), objective, Workspace())
+        for x_origin in x_origins
+    )
     return [found[0] for found in solved if found]
 
 
@@ -117,6 +123,7 @@ def _solve(
     x_origin: Float[Tensor, "head d_head"],
     y_origin: Float[Tensor, " target"],
     objective: Objective,
+    workspace: Workspace,
 ) -> tuple[Solution, Float[Tensor, "l2 fit head target"]] | None:
     """Solve from `sums` taken around the origins, which it overwrites. None if float32 is too coarse.
 
@@ -144,7 +151,7 @@ def _solve(
     coefs, at_origins = [], []
     for l2 in objective.l2:
         penalty = l2 * unit
-        solved, least_pivot = cholesky_solve(system.flatten(0, 1), penalty.flatten())
+        solved, least_pivot = cholesky_solve(system.flatten(0, 1), penalty.flatten(), workspace)
         solved = solved.unflatten(0, trace.shape)
         theta = solved[..., :-1]
         if not objective.intercept:
