@@ -16,7 +16,7 @@ from ideology_lens.cli import app
 from ideology_lens.interventions import generation
 from ideology_lens.models import loading as load
 from ideology_lens.models.endpoint import Endpoint
-from ideology_lens.probes import saved as store
+from ideology_lens.probes import estimator as store
 from ideology_lens.raters import space as space_rater
 from ideology_lens.space import estimator
 from ideology_lens.studies.dialing import trials

@@ -15,7 +15,8 @@ from ..engine.runner import Runner
 from ..engine.source import Source
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts
-from ..probes.estimator import BUILT_IN, HeadProbes, pack, unpack
+from ..probes import estimator
+from ..probes.estimator import HeadProbes, pack, unpack
 from ..probes.readout import check_probes
 from .calibration import Calibration, Conditions, measure_calibration
 from .contrast import contrast_vectors, encode_pairs
@@ -329,7 +330,7 @@ def load_steering(path: files.PathLike | None = None) -> Steering:
     Example:
         >>> steering = il.load_steering()
     """
-    tensors, info = files.load(BUILT_IN if path is None else path, "steering")
+    tensors, info = files.load(estimator.BUILT_IN if path is None else path, "steering")
     fields = info["steering"]
     conditions = Conditions(**info["conditions"]) if info.get("conditions") else None
     layers = [int(name.removeprefix("shift.")) for name in tensors if name.startswith("shift.")]
