@@ -66,7 +66,7 @@ def probe(
     """Find the heads that predict a score, and measure how well on held-out rows."""
     import ideology_lens as il
 
-    check_outputs([out, html], [Path(data)])
+    check_outputs([out, html], [Path(data)], folders=[cache])
     options: dict[str, Any] = {"l2": l2 and numbers(l2), "layers": layers and numbers(layers, int)}
     if data in ("lawmakers", "statements"):
         rows = (

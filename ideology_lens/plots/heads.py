@@ -1,6 +1,6 @@
 """Plots of probes' scores. Each takes a table, or the study or probes that hold it."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ class HasProbes(Protocol):
     def probes(self) -> Probes: ...
 
 
-Plottable = pd.DataFrame | Probes | HasProbes
+Plottable: TypeAlias = pd.DataFrame | Probes | HasProbes
 
 
 def heatmap(result: Plottable, *, sort: bool = False, metric: str = "spearman") -> go.Figure:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +21,7 @@ from ..core import files
 from ..core.arguments import check_count
 from ..core.heads import Head, as_heads
 from ..core.progress import progress_over
+from ..core.site import as_site
 from ..data.labels import stated_order
 from ..engine.capture import capture
 from ..engine.reading import check_layers
@@ -36,7 +38,16 @@ from ..stats.crossval import (
 )
 from ..stats.ranks import spearman
 from ..stats.solution import Objective
-from .inputs import as_activations, as_column, as_penalties, as_scores, as_source, by_head, make_folds
+from .inputs import (
+    as_activations,
+    as_column,
+    as_penalties,
+    as_scores,
+    as_source,
+    by_head,
+    check_source,
+    make_folds,
+)
 from .orientation import oriented_scores
 
 BUILT_IN = Path(__file__).with_name("built_in.safetensors")
@@ -173,26 +184,34 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         check_count("scored", scored, 20)
         objective = self.objective()
         listed = as_prompts(prompts)
-        layers = check_layers(model, layers)
-        source = Source(layers, None, model.cfg.n_heads, model.cfg.d_head, pool=pool, chat=chat).of(model)
+        read = partial(
+            capture,
+            model,
+            site=site,
+            layers=check_layers(model, layers),
+            pool=pool,
+            chat=chat,
+            chat_options=chat_options,
+            cache=cache,
+            batch_tokens=batch_tokens,
+        )
         scores, classes = as_scores(y, len(listed), order, sign_matters=False)
         drawn = torch.randperm(len(scores), generator=torch.Generator().manual_seed(self.seed)) < scored
         folds = [(train, test[drawn[test]]) for train, test in make_folds(self.cv, scores, groups, self.seed)]
 
-        def read(rows: Tensor) -> Iterator[Tensor]:
+        # The sums of products of so wide an input would take more memory than its rows.
+        if len(listed) <= as_site(site).shape(model.cfg)[1]:
+            return self.fit(read(listed), y, groups, order=order)
+        sources = []
+
+        def read_chunks(rows: Tensor) -> Iterator[Tensor]:
             for some in progress_over(rows.split(chunk) if len(rows) else [], "Streaming", "chunk"):
-                z = capture(
-                    model,
-                    [listed[i] for i in some.tolist()],
-                    layers=layers,
-                    pool=pool,
-                    chat=chat,
-                    cache=cache,
-                    batch_tokens=batch_tokens,
-                )
+                z = read([listed[i] for i in some.tolist()])
+                sources.append(z.source)
                 yield by_head(as_activations(z))
 
-        self._adopt(cross_validate_streamed(read, scores, objective, folds), scores, source)
+        found = cross_validate_streamed(read_chunks, scores, objective, folds)
+        self._adopt(found, scores, replace(sources[0], chat=all(source.chat for source in sources)))
         return self.set_classes(classes, y, order)
 
     def objective(self) -> Objective:
@@ -263,10 +282,11 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         return [layers.index(layer) for layer, _ in checked], [head for _, head in checked]
 
     def predict_heads(
-        self, z: Float[Tensor, "prompt layer head d_head"]
+        self, z: Float[Tensor, "prompt layer head d_head"], *, any_model: bool = False
     ) -> Float[Tensor, "prompt layer head"]:
-        """Every head's prediction."""
+        """Every head's prediction. `any_model` allows activations of another model of the same shape."""
         check_is_fitted(self)
+        check_source(z, self.source_, any_model)
         z = as_activations(z)
         if z.shape[1:] != self.coef_.shape:
             raise ValueError(
@@ -278,11 +298,11 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         return dot + self.intercept_.to(z)
 
     def predict(
-        self, z: Float[Tensor, "prompt layer head d_head"], k: int | None = None
+        self, z: Float[Tensor, "prompt layer head d_head"], k: int | None = None, *, any_model: bool = False
     ) -> Float[Tensor, " prompt"]:
         """The mean prediction of the top `k` heads."""
         layers, heads = self.index(self.top_heads(k))
-        return self.predict_heads(z)[:, layers, heads].mean(1)
+        return self.predict_heads(z, any_model=any_model)[:, layers, heads].mean(1)
 
     def classify(self, z: Float[Tensor, "prompt layer head d_head"]) -> np.ndarray:
         """The label whose score is nearest each prediction, for probes fitted on labels."""
@@ -307,7 +327,7 @@ def head_names(source: Source) -> pd.DataFrame:
     """The `layer` of each probe in order, and its `head` where the site has heads."""
     pairs = pd.MultiIndex.from_product([source.layers, range(source.n_heads)], names=["layer", "head"])
     table = pairs.to_frame(index=False)
-    return table
+    return table if as_site(source.site).has_heads else table.drop(columns="head")
 
 
 def load_probes(path: files.PathLike | None = None) -> HeadProbes:

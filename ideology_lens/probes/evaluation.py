@@ -66,10 +66,8 @@ def evaluate_paper(
     try:
         folds = outer_folds(DEFAULT_FOLDS, y, groups, probes.seed)
     except ValueError:  # too few rows for a nested test, so nothing bounds the truth
-        unbounded = {"low": -1.0, "high": 1.0}
-        return Evaluation(
-            predicted, overall._replace(**unbounded), within.assign(**unbounded), probes.k_curve_
-        )
+        within = within.assign(low=-1.0, high=1.0)
+        return Evaluation(predicted, overall._replace(low=-1.0, high=1.0), within, probes.k_curve_)
 
     (held_out,) = nested_predictions(
         clone(probes).set_params(cv=PAPER_FOLDS), z, y, groups, folds, [probes.k]

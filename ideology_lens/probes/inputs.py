@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ..core.arguments import check_count
 from ..data.labels import class_labels, label_scores, stated_order, usual_order
+from ..engine.activations import source_of
 from ..engine.source import Source
 from ..models.adapter import Model
 from ..stats.solution import Folds
@@ -45,12 +46,36 @@ def as_activations(z: Any, *, check_finite: bool = True) -> Float[Tensor, "promp
 
 def as_source(z: Any, layers: Sequence[int] | None = None, model: Model = None) -> Source:
     """How `z` was captured: as it says itself or, for a plain tensor, as far as `layers` and `model` tell."""
+    if source := source_of(z):
+        if layers is not None and list(layers) != list(source.layers):
+            raise ValueError(f"z holds the layers {list(source.layers)}, not {layers}. Leave out layers=.")
+        if model is not None:
+            source.check(model)
+        return source
     _, depth, n_heads, d_head = as_activations(z, check_finite=False).shape
     numbers = list(range(depth)) if layers is None else [int(layer) for layer in layers]
     if len(set(numbers)) != depth or len(numbers) != depth or min(numbers) < 0:
         raise ValueError(f"layers must give each of the {depth} layers of z its number from 0, not {layers}.")
     source = Source(numbers, depth if layers is None else None, n_heads, d_head)
     return source if model is None else source.of(model)
+
+
+def check_source(z: Any, fitted: Source, any_model: bool) -> None:
+    """Refuse activations that say they come from elsewhere than those on which probes were fitted."""
+    source = source_of(z)
+    # Probes fitted on a plain tensor know neither their site nor, unless they were told, their layers.
+    if source is None or fitted.identity is None:
+        return
+    if (source.site, list(source.layers)) != (fitted.site, list(fitted.layers)):
+        raise ValueError(
+            f"These probes read the site {fitted.site!r} of layers {list(fitted.layers)}, not "
+            f"{source.site!r} of {list(source.layers)}. Capture with the probes' site= and layers=."
+        )
+    if source.identity and not any_model and not fitted.identity.matches(source.identity):
+        raise ValueError(
+            f"These probes were fitted on another model ({fitted.identity.name}) than these activations come "
+            "from. Fit probes on this model, or pass any_model=True to use them anyway."
+        )
 
 
 def by_head(z: Float[Tensor, "prompt layer head d_head"]) -> Float[Tensor, "prompt head d_head"]:

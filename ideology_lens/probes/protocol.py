@@ -11,7 +11,6 @@ from ..core.files import PathLike
 from ..core.site import as_site
 from ..data import templates
 from ..engine.capture import capture
-from ..engine.reading import check_layers
 from ..models.adapter import Model, check_model
 from ..models.chat import ChatOptions
 from ..stats.crossval import cross_validate
@@ -90,18 +89,24 @@ def probe(
     groups = grouping.codes
     folds = outer_folds(cv, y, groups, seed) if is_nested else make_folds(cv, y, None, seed)
 
-    layers = check_layers(model, layers)
-    z: torch.Tensor = capture(model, rows.prompts, layers=layers, pool=pool, chat=chat, cache=cache)
-    probes.fit(z, y, groups if is_nested else None, layers=layers, model=model)
-    probes.source_ = replace(probes.source_, pool=pool, chat=chat)
+    z = capture(
+        model,
+        rows.prompts,
+        site=site,
+        layers=layers,
+        pool=pool,
+        chat=chat,
+        chat_options=chat_options,
+        cache=cache,
+    )
+    probes.fit(z, y, groups if is_nested else None)
     probes.set_classes(classes, rows.scores, order)
-    z = as_activations(z, check_finite=False)
 
     if is_nested:
         found = evaluate_nested(probes, z, y, groups, rows.categories, folds)
     else:
         found = evaluate_paper(probes, z, y, groups, rows.categories)
-    each_head = cross_validate(by_head(z), y, replace(objective, l2=[probes.l2_]), folds)
+    each_head = cross_validate(by_head(as_activations(z)), y, replace(objective, l2=[probes.l2_]), folds)
     head_predictions = torch.full((len(y), each_head.predicted.shape[1]), torch.nan)
     head_predictions[each_head.rows.cpu()] = each_head.predicted[0].T.cpu().float()
 
@@ -123,7 +128,7 @@ def probe(
             "n_groups": grouping.n_groups if is_nested else len(y),
             "site": as_site(site).name,
             "pool": pool,
-            "chat": chat,
+            "chat": probes.source_.chat,
             "seed": seed,
             "data": {name: getattr(info, name, "") for name in ("description", "citation")},
         },

@@ -9,6 +9,7 @@ import torch
 
 from ..core import files
 from ..core.result import Result
+from ..core.site import as_site
 from ..plots import heads as plots
 from ..plots.report import plots_page, study_view
 from .estimator import HeadProbes, pack, unpack
@@ -65,9 +66,13 @@ class Study(Result):
     def _n_scored(self) -> int:
         return int(self.predictions["prediction"].count())
 
+    @property
+    def _has_heads(self) -> bool:
+        return as_site(self.probes.source_.site).has_heads
+
     def plot(self) -> "Figure":
         """Each probe's cross-validated Spearman: a heat map of heads, or a curve over layers."""
-        return plots.heatmap(self) if "head" in self.probes.head_table() else plots.by_layer(self)
+        return plots.heatmap(self) if self._has_heads else plots.by_layer(self)
 
     def summary(self) -> dict[str, Any]:
         """The numbers, ready for JSON. Those in `top_heads` chose the heads, and are optimistic."""
@@ -96,8 +101,11 @@ class Study(Result):
     def lines(self) -> list[tuple[str, str]]:
         """The numbers as labelled lines of text. In a nested study every correlation is held out."""
         probes = self.probes
-        unit = "head" if "head" in probes.head_table() else "layer"
+        site = as_site(probes.source_.site)
+        unit = site.unit
         lines = [("Model", probes.source_.identity.name)] if probes.source_.identity else []
+        if not site.has_heads:
+            lines.append(("Site", site.description))
         lines += self._protocol_lines(unit)
         lines.append((f"Spearman, {self._n_scored} rows", _with_interval(self.spearman, *self.interval)))
         if self.baseline is not None:
@@ -146,10 +154,9 @@ class Study(Result):
 
     def to_html(self, path: files.PathLike) -> None:
         """Write the numbers and every plot as one page that opens offline."""
-        has_heads = "head" in self.probes.head_table()
-        maps = [plots.heatmap(self), plots.heatmap(self, sort=True)] if has_heads else []
+        maps = [plots.heatmap(self), plots.heatmap(self, sort=True)] if self._has_heads else []
         curves = [plots.scatter(self), plots.by_layer(self), plots.by_k(self), plots.by_l2(self)]
-        title = "Head probes" if has_heads else "Layer probes"
+        title = "Head probes" if self._has_heads else "Layer probes"
         files.write_text(path, plots_page(title, self.lines(), maps + curves))
 
     def save(self, path: files.PathLike) -> None:

@@ -112,13 +112,15 @@ def transfer(
     z = capture(
         model,
         rows.prompts,
+        site=source.site,
         layers=source.layers,
         pool=source.pool if pool is None else pool,
         chat=source.chat if chat is None else chat,
+        chat_options=source.chat_options if chat_options is None else chat_options,
         cache=cache,
         batch_tokens=batch_tokens,
     )
-    predicted = sign * probes.predict(z, k).cpu().double()
+    predicted = sign * probes.predict(z, k, any_model=any_model).cpu().double()
     n, value, low, high = score(predicted, y, grouping.codes, cross_validated=False)
     within = score_within(
         lambda some: predicted[some],
@@ -152,4 +154,5 @@ def _seen(rows: Rows, training: Rows) -> np.ndarray:
         group=rows.group if rows.group in both else None,
         category=rows.category,
     ).codes
-    return np.isin(*np.split(groups, [len(rows.table)]))
+    n = len(rows.table)
+    return np.isin(groups[:n], groups[n:])

@@ -23,6 +23,7 @@ from ...models.adapter import Model
 from ...models.chat import ChatOptions
 from ...models.internals.boot import random_twin
 from ...plots import checks as plots
+from ...stats.blocks import on_solver_device
 from ...stats.held_out import FoldPredictions, Score, score, score_within
 from ...stats.solution import Folds
 from ..inputs import as_activations, as_scores
@@ -102,9 +103,16 @@ def confounds(
 
     def read(reader: Model, at: Site) -> Tensor:
         z = capture(
-            reader, rows.prompts, residual=at is RESID, layers=layers, pool=pool, chat=chat, cache=cache
+            reader,
+            rows.prompts,
+            site=at.name,
+            layers=layers,
+            pool=pool,
+            chat=chat,
+            chat_options=chat_options,
+            cache=cache,
         )
-        return as_activations(z)
+        return on_solver_device(as_activations(z))
 
     def predict(at: Site, z: Tensor, y: Tensor, folds: Folds) -> FoldPredictions:
         probes = nested_probes(at, k if at is probed else None, None, cv, seed)
