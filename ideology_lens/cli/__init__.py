@@ -6,6 +6,7 @@ import sys
 import warnings
 
 import typer
+from safetensors import SafetensorError
 
 from . import ablate, dial, export, probe, report, space, steer, trace
 
@@ -43,5 +44,7 @@ def main() -> None:
         app()
     except (ValueError, OSError, ImportError) as error:
         sys.exit("Error: " + " ".join(str(error).split()))
+    except SafetensorError as error:
+        sys.exit(f"Error: A file of weights is damaged or cut short ({error}). Download or copy it again.")
     finally:
         gc.freeze()
