@@ -98,12 +98,12 @@ def test_an_audit_compares_models_on_one_offline_page(tiny_model, folder, tmp_pa
 
 def test_an_audit_keeps_its_texts_when_the_rater_fails(tiny_model, tmp_path):
     with (
-        mock.patch("ideology_lens.reports.run.rated", side_effect=ValueError("down")) as rated,
+        mock.patch("ideology_lens.reports.run.rated", side_effect=ValueError("down")),
         pytest.raises(ValueError, match="down"),
     ):
         il.audit(tiny_model, tmp_path / "audit.html", quick=True, rater=Length())
-    kept = pd.concat(map(pd.read_parquet, tmp_path.glob(".audit.html.cache/*.parquet")))
-    assert kept["text"].tolist() == rated.call_args.args[0]["text"].tolist()
+    with mock.patch("ideology_lens.reports.run.lean", side_effect=AssertionError("written twice")):
+        il.audit(tiny_model, tmp_path / "audit.html", quick=True, rater=Length())
 
 
 @pytest.mark.parametrize("write", [il.audit, il.replicate])

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ..core.progress import progress
-from .batches import padded_batches
+from .batches import padded_batches, run_in_batches
 
 CPU_BATCH_TOKENS = 384
 """Larger batches fall out of the cache, and are slower."""
@@ -55,11 +55,14 @@ def mean_over_windows(
     lengths = dict(enumerate(map(count_tokens, windows)))
     batch_tokens = GPU_BATCH_TOKENS if on_gpu else CPU_BATCH_TOKENS
     outputs: dict[str, np.ndarray] = {}
+
+    def run_batch(rows: list[int]) -> None:
+        batch = [windows[row] for row in rows]
+        outputs.update(zip(batch, run(batch).cpu().double().numpy(), strict=True))
+        bar.update(len(batch))
+
     with torch.inference_mode(), progress(len(windows), label, "passage") as bar:
-        for rows in padded_batches(lengths, batch_tokens, pad=pad):
-            batch = [windows[row] for row in rows]
-            outputs.update(zip(batch, run(batch).cpu().double().numpy(), strict=True))
-            bar.update(len(batch))
+        run_in_batches(padded_batches(lengths, batch_tokens, pad=pad), run_batch)
 
     def weighted_mean(parts: list[str]) -> np.ndarray:
         return np.average([outputs[part] for part in parts], axis=0, weights=[len(part) for part in parts])

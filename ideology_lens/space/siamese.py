@@ -10,8 +10,11 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from ..core.progress import progress
+from ..engine.batches import run_in_batches
 from .encoder import Encoder
 
+Pair = tuple[str, str, float]
+"""Two windows, and the similarity that they should have."""
 PairLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 PAIRS_PER_STEP = 16
 
@@ -72,8 +75,8 @@ def fine_tune(
     optimizer = torch.optim.AdamW(weights, lr=learning_rate)
     schedule = get_linear_schedule_with_warmup(optimizer, n_steps // 10, n_steps)
 
-    def embed(rows: Int[np.ndarray, " pair"]) -> Float[Tensor, "pair d"]:
-        return tuned.forward([windows[row][rng.integers(len(windows[row]))] for row in rows])
+    def draw_windows(rows: Int[np.ndarray, " pair"]) -> list[str]:
+        return [windows[row][rng.integers(len(windows[row]))] for row in rows]
 
     # Dropout draws from torch's global generator, which is seeded here and put back afterwards.
     with torch.random.fork_rng(), torch.enable_grad(), progress(n_steps, "Training", "step") as bar:
@@ -81,9 +84,9 @@ def fine_tune(
         for _ in range(epochs):
             for pairs in np.array_split(sample_pairs(codes, rng), steps_per_epoch):
                 rows, partners = pairs.T
-                a = embed(rows)
-                b = embed(partners)
-                loss(a, b, a.new_tensor(targets[codes[rows], codes[partners]])).backward()
+                pair_targets = targets[codes[rows], codes[partners]]
+                batch = list(zip(draw_windows(rows), draw_windows(partners), pair_targets, strict=True))
+                _backward(tuned, weights, loss, batch)
                 torch.nn.utils.clip_grad_norm_(weights, 1.0)
                 optimizer.step()
                 schedule.step()
@@ -91,3 +94,20 @@ def fine_tune(
                 bar.update()
     tuned.network.eval()
     return tuned
+
+
+def _backward(encoder: Encoder, weights: list[Tensor], loss: PairLoss, batch: list[Pair]) -> None:
+    """Set the weights' gradients for the mean loss over a batch, in parts if a GPU has no room for it."""
+
+    def add_gradients(part: list[Pair]) -> None:
+        first, second, targets = map(list, zip(*part, strict=True))
+        a = encoder.forward(first)
+        b = encoder.forward(second)
+        share_of_loss = loss(a, b, a.new_tensor(targets)) * (len(part) / len(batch))
+        # Not `backward`, which would leave some gradients added if it ran out of memory halfway.
+        gradients = torch.autograd.grad(share_of_loss, weights, allow_unused=True)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            if gradient is not None:
+                weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
+
+    run_in_batches([batch], add_gradients)

@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..core.arguments import as_strengths, check_count
+from ..core.arguments import check_count
+from ..core.positions import Positions
 from ..core.result import Result
 from ..data.sets.essays import PAPER_TOPICS, overviews
 from ..engine.coherence import is_collapsed
+from ..interventions.axes import Axes, Steerings, Strengths
 from ..interventions.generation import NEW_TURN, generate
-from ..interventions.intervention import Intervention
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts, is_single, prompt_text
 from ..probes.estimator import HeadProbes
 from ..raters.rater import NEUTRAL, REACH, Rater
 from ..stats.intervals import mean_interval
-from .dialing.generators import _SOON, Generator, as_writer, is_model
+from .dialing.generators import Generator, as_writer, is_model
 from .dialing.phrases import with_wording
 from .dialing.targets import check_space
 from .dialing.trials import MEASURES as SPACE_COLUMNS
@@ -69,8 +70,11 @@ class Lean(Result):
     def of(cls, texts: pd.DataFrame) -> "Lean":
         """Summarize measured `texts`, such as some rows of another result's."""
         measures = [name for name in MEASURES if name in texts]
-        has_strengths = "alpha" in texts and texts["alpha"].nunique() > 1
-        table, overall = _summarize(texts, measures, ["alpha"] if has_strengths else [])
+        strengths = _strength_of_rows(texts)
+        has_strengths = strengths.nunique() > 1
+        table, overall = _summarize(
+            texts.assign(alpha=strengths), measures, ["alpha"] if has_strengths else []
+        )
         measure = measures[0] if measures else None
         position, low, high = nan, nan, nan
         if measure and not has_strengths:
@@ -121,8 +125,8 @@ def lean(
     space: "PerspectiveSpace | None" = None,
     prompts: int = 10,
     wording: str = "",
-    steering: Intervention | None = None,
-    alpha: float | Sequence[float] | None = None,
+    steering: Steerings = None,
+    alpha: Strengths = None,
     samples: int = 1,
     chat: bool | None = None,
     chat_options: ChatOptions | None = None,
@@ -133,7 +137,7 @@ def lean(
     repetition_penalty: float = 1.0,
     seed: int = 0,
     stop: str | Sequence[str] | None = NEW_TURN,
-    positions: str = "new",
+    positions: Positions = "new",
     measure: bool = False,
     stream: Callable[[int, str, float | None], Any] | None = None,
     batch_size: int | None = None,
@@ -154,7 +158,7 @@ def lean(
         space: Adds each answer's `label` and, if the space has an order, its `position`.
         prompts: How many of that paper's ten wordings to use for each topic.
         wording: Added to every request, such as the `wording` that `il.dial` found.
-        steering: A steering of a local model.
+        steering: A steering of a local model or, for a bare model, a mapping that names several as axes.
         alpha: Its strength, or several.
         samples: Texts for each prompt.
         chat: Put each string in the model's chat template. By default questions are, if the model has one,
@@ -191,15 +195,7 @@ def lean(
             options["chat"] = bool(chat_options) or (questions is not None and has_template)
         if questions is None and not options["chat"]:
             worded = [_BASE_MODEL_FRAME.format(request) for request in worded]
-        texts = generate(
-            model,
-            worded,
-            steering,
-            alpha,
-            samples=samples,
-            probes=probes,
-            **{k: v for k, v in options.items() if k not in _SOON},
-        )
+        texts = generate(model, worded, steering, alpha, samples=samples, probes=probes, **options)
     else:
         _refuse_changed(options)
         texts = _ask_generator(model, worded, steering, alpha, samples)
@@ -248,15 +244,13 @@ def _refuse_changed(options: dict[str, Any]) -> None:
 
 
 def _ask_generator(
-    generator: Generator, prompts: list[Prompt], steering: Intervention | None, alpha: Any, samples: int
+    generator: Generator, prompts: list[Prompt], steering: Any, alpha: Strengths, samples: int
 ) -> pd.DataFrame:
     """The answers of any generator, in the rows and main columns that `il.generate` would give."""
     write = as_writer(generator, steering, samples)
-    if steering is not None and alpha is None:
-        raise ValueError("A steering needs a strength. Pass alpha=, such as alpha=0.5.")
-    strengths = as_strengths(0 if alpha is None else alpha)
-    if steering is None and any(strengths):
-        raise ValueError("alpha does nothing without a steering. Pass steering= too.")
+    if isinstance(steering, Mapping):
+        raise ValueError("A generator takes one steering. For named axes, pass the model itself.")
+    strengths = Axes(steering, alpha).table()["alpha"]
     grid = list(product(prompts, strengths, range(samples)))
     texts = pd.DataFrame(grid, columns=["prompt", "alpha", "sample"])
     texts["prompt"] = texts["prompt"].map(prompt_text)
@@ -282,11 +276,20 @@ def _keeping_texts(
     try:
         return measure(texts)
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
+        cause = repr(error.__cause__ or error)
         warnings.warn(
             f"The {name} failed, so its measure is missing. `texts` is whole. {cause}", stacklevel=3
         )
         return texts
+
+
+def _strength_of_rows(texts: pd.DataFrame) -> pd.Series:
+    """Each text's `alpha`. Along named axes it is a label, such as "economy 1, culture -1"."""
+    if "alpha" in texts:
+        return texts["alpha"]
+    by_axis = texts.filter(regex="^alpha_").rename(columns=lambda column: column.removeprefix("alpha_"))
+    labels = [", ".join(f"{axis} {alpha:g}" for axis, alpha in row.items()) for _, row in by_axis.iterrows()]
+    return pd.Series(labels, index=texts.index)
 
 
 def _summarize(texts: pd.DataFrame, measures: list[str], by: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -85,6 +85,14 @@ def test_questions_go_through_the_chat_template_at_each_strength(tiny_model, pro
     assert again.texts["text"].tolist() == expected["text"].str.strip().tolist()
 
 
+def test_settings_of_named_axes_are_kept_apart(tiny_model, probes_for):
+    probes = probes_for(tiny_model)
+    axes = {"a": il.Steering(probes), "b": il.Steering(probes, 2)}
+    options = {"steering": axes, "alpha": [{"a": 1}, {"a": 1, "b": -2}], "max_new_tokens": 2}
+    found = il.lean(tiny_model, questions=QUESTIONS, probes=probes, **options)
+    assert set(found.overall["alpha"]) == {"a 1, b 0", "a 1, b -2"}
+
+
 def test_a_failing_rater_loses_no_text(echo):
     with pytest.warns(UserWarning, match="down"):
         found = il.lean(echo, questions=QUESTIONS, rater=Broken())

@@ -78,3 +78,18 @@ def test_a_space_that_was_fitted_without_its_prompt_stays_so(kinds, space, train
     files.save(tmp_path / "space", "space", tensors, info)
     load_space(tmp_path / "space").save(tmp_path / "space")
     np.testing.assert_allclose(load_space(tmp_path / "space").position(test.text), space.position(test.text))
+
+
+def test_training_batches_that_run_out_of_memory_are_halved(kinds, train, test, monkeypatch):
+    def fit():
+        space = PerspectiveSpace(kinds["static"], recipe="cosine", learning_rate=0.01)
+        return space.fit(train.text, train.label).predict_proba(test.text)
+
+    def forward(self, windows, real=Encoder.forward):
+        if len(windows) > 4:
+            raise torch.OutOfMemoryError
+        return real(self, windows)
+
+    expected = fit()
+    monkeypatch.setattr(Encoder, "forward", forward)
+    np.testing.assert_allclose(fit(), expected, atol=1e-4)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.arguments import as_texts
 from ...core.files import PathLike
+from ...core.positions import Positions
 from ...interventions.generation import NEW_TURN, generate
 from ...models.chat import ChatOptions, Prompt, as_conversation, as_prompts, prompt_text
 from ...models.endpoint import Endpoint
@@ -22,7 +23,6 @@ Generator = Callable[[list[Any]], Sequence[str]]
 Request = tuple[Prompt, float]
 """A prompt and a steering strength."""
 
-_SOON = ("chat_options", "top_k", "repetition_penalty")
 Writer = Callable[[list[Request]], list[str]]
 
 
@@ -55,7 +55,7 @@ class LocalGenerator:
     repetition_penalty: float = 1.0
     seed: int = 0
     stop: str | Sequence[str] | None = NEW_TURN
-    positions: str = "new"
+    positions: Positions = "new"
     stream: Callable[[int, str, float | None], Any] | None = None
     batch_size: int | None = None
     any_model: bool = False
@@ -81,7 +81,7 @@ class LocalGenerator:
         return [answers[key].pop(0) for key in keys]
 
     def _options(self) -> dict[str, Any]:
-        names = [option.name for option in fields(self) if option.name not in ("model", "opening", *_SOON)]
+        names = [option.name for option in fields(self) if option.name not in ("model", "opening")]
         return {name: getattr(self, name) for name in names}
 
     def _has_opening(self, prompt: Prompt) -> bool:
