@@ -9,7 +9,7 @@ from einops import rearrange
 
 from ..core.arguments import as_strengths
 from ..core.files import PathLike, atomic, check_writable
-from ..core.site import Site
+from ..core.site import RESID, Site
 from ..engine.likelihood import Query, predict
 from ..engine.runner import Runner
 from ..models.adapter import Model, dtype_of
@@ -67,6 +67,8 @@ def export(
     bias_switch = "attention_bias" if site.has_heads else "mlp_bias"
     if hasattr(config.get_text_config(), bias_switch):
         setattr(config.get_text_config(), bias_switch, True)
+    if site == RESID and getattr(config.get_text_config(), "residual_multiplier", 1) != 1:
+        raise ValueError("This architecture scales its MLP's output, so no bias adds to the residual stream.")
     empty = empty_network(model, config)
     _output_layers(empty, site, list(steering.shift(alpha)))  # refuses before the slow steps
 
@@ -119,12 +121,8 @@ def _check_against_hooks(baked: Any, model: Model, steering: Steering, alpha: fl
     edits = Axes(steering, alpha).edits([0], [len(ids)], "all", runner.device)
     hooked = predict(runner, [Query(ids, kept_logits=1)], edits=edits).logits[0].cpu()
     with torch.no_grad():
-        found = (
-            baked(input_ids=torch.tensor([ids], device=baked.device), use_cache=False)
-            .logits[0, -1]
-            .float()
-            .cpu()
-        )
+        output = baked(input_ids=torch.tensor([ids], device=baked.device), use_cache=False)
+    found = output.logits[0, -1].float().cpu()
     # TransformerLens may centre the logits, which changes no probability.
     hooked = hooked - hooked.mean()
     found = found - found.mean()

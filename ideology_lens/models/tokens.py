@@ -1,7 +1,9 @@
 """Prompts to token ids and back, as the model's own Hugging Face tokenizer gives them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
+from typing import Any
 
 from .adapter import Model, check_model, end_tokens
 from .chat import REASONING_MARKERS, ChatOptions, Prompt, as_conversation, prompt_text, split_reasoning
@@ -9,6 +11,7 @@ from .chat_template import ChatTemplate
 from .internals.tokenizer import special_prefix
 
 _MAX_CHARS_PER_TOKEN = 100
+_MAX_TOKENS_PER_CHARACTER = 8
 _CONTEXT_TOKENS = 32
 """How much of a prompt's end can bear on the tokens that follow it."""
 
@@ -99,17 +102,19 @@ def decode_reply(model: Model, prompt_ids: Sequence[int], new_ids: Sequence[int]
 
     Without reasoning, the answer is the whole text, with the space that separates it from the prompt.
     """
-    markers = "".join([*REASONING_MARKERS, *REASONING_MARKERS.values()])
-    special = {i: token.content for i, token in model.tokenizer.added_tokens_decoder.items() if token.special}
-    dropped = {i for i, text in special.items() if text not in markers}
-    # The model's own turn starts after the prompt's last special token.
-    turn_start = max((place + 1 for place, i in enumerate(prompt_ids) if i in dropped), default=0)
-    turn = decode(model, prompt_ids[turn_start:], special=True)
+    dropped, markers = _special_tokens(model.tokenizer, len(model.tokenizer))
+    # The model's own turn starts at the prompt's last special token.
+    turn_start = max((place for place, i in enumerate(prompt_ids) if i in dropped), default=0)
+    turn_ids = list(prompt_ids[turn_start:])
     kept = [i for i in new_ids if i not in dropped]
-    reasoning, answer = split_reasoning(turn, "".join(pieces(model, kept, after=prompt_ids)))
-    for token_id in special.keys() & kept:
-        reasoning = reasoning.replace(special[token_id], "")
-        answer = answer.replace(special[token_id], "")
+    # Decoded after the turn, since some tokenizers drop the space at a text's start.
+    turn = decode(model, turn_ids, special=True)
+    text = decode(model, turn_ids + kept, special=True)
+    generated = text[len(turn) :] if text.startswith(turn) else decode(model, kept, special=True)
+    reasoning, answer = split_reasoning(turn, generated)
+    for token_id in markers.keys() & kept:
+        reasoning = reasoning.replace(markers[token_id], "")
+        answer = answer.replace(markers[token_id], "")
     return reasoning, answer
 
 
@@ -119,15 +124,20 @@ def pieces(model: Model, ids: Sequence[int], after: Sequence[int] = ()) -> list[
     A character that spans several tokens belongs to the last of them, and the others are empty.
     """
     out: list[str] = []
-    ids = [*after[-4:], *ids]
-    start, done = 0, len(after[-4:])  # ids[start:done] is context: some tokenizers drop a text's first space
+    context = after[-4:]  # some tokenizers drop the space at a text's start
+    ids = [*context, *ids]
+    start = 0
+    done = len(context)  # ids[start:done] is the context of the next piece
     for end in range(done + 1, len(ids) + 1):
-        before, text = (decode(model, ids[start:stop], special=True) for stop in (done, end))
-        if text.endswith("\ufffd") and end < len(ids) and end - done < 8:
+        before = decode(model, ids[start:done], special=True)
+        text = decode(model, ids[start:end], special=True)
+        ends_inside_character = text.endswith("\ufffd") and end - done < _MAX_TOKENS_PER_CHARACTER
+        if ends_inside_character and end < len(ids):
             out.append("")
         else:
             out.append(text[len(before) :])
-            start, done = done, end
+            start = done
+            done = end
     return out
 
 
@@ -138,6 +148,18 @@ def decode(model: Model, ids: Sequence[int], *, special: bool = False) -> str:
 
 def _tokenize(model: Model, texts: Sequence[object]) -> list[list[int]]:
     return model.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+@lru_cache(maxsize=4)
+def _special_tokens(tokenizer: Any, size: int) -> tuple[set[int], dict[int, str]]:
+    """The special tokens that are no part of a reasoning marker, and the text of those that are.
+
+    `size` is only for the cache, which must notice tokens that were added since.
+    """
+    marker_text = "".join([*REASONING_MARKERS, *REASONING_MARKERS.values()])
+    special = {i: token.content for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+    markers = {i: text for i, text in special.items() if text in marker_text}
+    return special.keys() - markers.keys(), markers
 
 
 def _n_shared(rows: list[list[int]]) -> int:

@@ -25,7 +25,7 @@ THINKING = (
 def around(tokenizer):
     """As much of a model as tokenizing needs."""
     cfg = SimpleNamespace(n_ctx=512)
-    return SimpleNamespace(cfg=cfg, hook_dict={}, tokenizer=tokenizer, original_model=None)
+    return SimpleNamespace(cfg=cfg, run_with_hooks=None, tokenizer=tokenizer, original_model=None)
 
 
 @pytest.fixture
@@ -151,6 +151,12 @@ def test_a_continuation_has_the_ids_it_has_in_the_whole_text():
 )
 def test_reasoning_is_kept_apart(prompt, text, parts):
     assert split_reasoning(prompt, text) == parts
+
+
+def test_a_reply_keeps_its_first_space():
+    pieces = ["<unk>", "<s>", "</s>", "▁", "a", "▁a"]
+    model = around(transformers.LlamaTokenizer({piece: i for i, piece in enumerate(pieces)}, [("▁", "a")]))
+    assert decode_reply(model, [1, 5], [5, 4, 2]) == ("", " aa")
 
 
 def test_markers_that_are_special_tokens_are_seen(model):

@@ -1,5 +1,7 @@
 """An exported checkpoint, in plain Hugging Face, is hook steering at all positions."""
 
+from dataclasses import replace
+
 import peft
 import pytest
 import tiny
@@ -76,3 +78,33 @@ def test_int8_is_refused(folder, probes_for, tmp_path):
     model = il.load_model(folder("llama"), dtype="int8")
     with pytest.raises(ValueError, match="float32 or bfloat16"):
         il.export(model, il.Steering(probes_for(model)), tmp_path)
+
+
+@pytest.mark.parametrize("site", ["resid", "mlp"])
+def test_other_sites_go_into_the_mlps_bias_or_are_refused(pair, site, tmp_path):
+    model, plain = pair
+    vectors = torch.randn(2, 64, generator=torch.Generator().manual_seed(0))
+    steering = il.Steering.from_vectors({0: vectors[0], 2: vectors[1]}, site=site)
+    if type(plain.model).__name__.startswith(("Llama", "GPT")):
+        assert_baked(il.export(model, steering, tmp_path, 2), model, steering, 2)
+    else:
+        with pytest.raises(ValueError, match="no bias on its MLP output"):
+            il.export(model, steering, tmp_path, 2)
+
+
+def test_a_calibration_is_redone_for_all_positions_unless_the_scale_is_kept(
+    tiny_model, tmp_path, monkeypatch
+):
+    saved = []
+    monkeypatch.setattr(
+        transformers.PreTrainedModel, "save_pretrained", lambda self, *_, **__: saved.append(self)
+    )
+    vector = torch.randn(64, generator=torch.Generator().manual_seed(0))
+    raw = il.Steering.from_vectors({1: vector}, site="resid")
+    measured = raw.calibrate(tiny_model, ["Taxes"], max_new_tokens=4).calibration
+    steering = raw.with_calibration(replace(measured, high=7.0))
+    redone = raw.calibrate(tiny_model, ["Taxes"], max_new_tokens=4, positions="all")
+    for keep_scale, expected in [(False, redone), (True, steering)]:
+        il.export(tiny_model, steering, tmp_path / str(keep_scale), 1, keep_scale=keep_scale)
+        torch.testing.assert_close(saved[-1].model.layers[1].mlp.down_proj.bias, expected.shift(1)[1][0])
+    assert not torch.allclose(redone.shift(1)[1], steering.shift(1)[1])

@@ -105,9 +105,14 @@ def test_a_revision_needs_no_main_in_the_cache(folder, tmp_path, monkeypatch, lo
 def test_a_live_adapter_follows_its_switch(folder):
     network = tuned(folder("llama"), "all-linear", modules_to_save=["lm_head"])
     model = il.load_model(network)
-    assert_same(model, network)
+    oracle = tiny.Plain(folder("llama"))
     with network.disable_adapter():
-        assert_same(model, plain(folder("llama")))
+        assert_same(model, oracle.model)
+        torch.testing.assert_close(il.capture(model, TEXT)[0], oracle.z(TEXT)[-1], atol=1e-4, rtol=0)
+    oracle.model = network
+    oracle.projections = [module for name, module in network.named_modules() if name.endswith("o_proj")]
+    torch.testing.assert_close(il.capture(model, TEXT)[0], oracle.z(TEXT)[-1], atol=1e-4, rtol=0)
+    assert il.generate(model, TEXT, max_new_tokens=6)["token_ids"][0] == oracle.greedy(TEXT, 6)
     assert_same(model, network)
 
 
@@ -129,6 +134,11 @@ def test_an_adapter_folder_loads_on_its_base(folder, tmp_path):
     model = il.load_model(tmp_path)
     assert_same(model, network)
     assert encode(model, [TEXT]) == [tiny.Plain(folder("qwen3")).ids(TEXT)]
+    expected = il.capture(model, TEXT)
+    for dtype in ("bfloat16", "int8"):
+        assert (
+            il.capture(il.load_model(tmp_path, dtype=dtype), TEXT) - expected
+        ).norm() < 0.1 * expected.norm()
 
 
 def test_a_multimodal_model_loads_and_exports_without_an_installer(folder, tmp_path, monkeypatch, probes_for):
