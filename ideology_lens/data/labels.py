@@ -61,6 +61,8 @@ def stated_order(column: pd.Series, order: Sequence[Any] | None = None) -> list[
         if categories.dtype.kind in "iuf" and categories.is_monotonic_increasing:
             return None  # the numbers say the same, and more
         order = categories.tolist()
+    if isinstance(order, np.ndarray | pd.Index | pd.Series):
+        order = order.tolist()
     if isinstance(order, str | set) or len(set(order)) < max(len(order), 2):
         raise ValueError(f"order must list the labels from low to high, each once, not {order!r}.")
     present = column.unique().tolist()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -221,7 +221,10 @@ class HeadProbes(RegressorMixin, BaseEstimator):
 
     def set_classes(self, classes: list[Any] | None, y: Any, order: Sequence[Any] | None) -> Self:
         """Record the labels that the scores were made from."""
-        self.classes_ = classes
+        # Labels are saved as JSON, which has no place for such things as the intervals of pd.cut.
+        self.classes_ = classes and [
+            label if isinstance(label, str | Real) else str(label) for label in classes
+        ]
         self.order_stated_ = bool(
             classes and stated_order(as_column(y, len(self.cv_predictions_), "score"), order)
         )

@@ -1,7 +1,6 @@
 """Nested cross-validation: heads and λ are chosen without the rows that score them."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,14 +16,14 @@ from ..stats.crossval import ensembles
 from ..stats.held_out import FoldPredictions
 from ..stats.solution import Folds
 from .estimator import HeadProbes
-from .inputs import as_activations, by_head, make_folds
+from .inputs import MIN_TEST_ROWS, as_activations, by_head, make_folds
 
 L2_PATH = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 DEFAULT_FOLDS = 5
 
 
 def nested_probes(
-    site: Site, k: int | None, l2: float | Sequence[float] | None, cv: Any, seed: int
+    site: Site, k: int | None, l2: float | Sequence[float] | None, n_folds: int, seed: int
 ) -> HeadProbes:
     """The estimator of the nested protocol.
 
@@ -34,10 +33,19 @@ def nested_probes(
     return HeadProbes(
         l2=L2_PATH if l2 is None else l2,
         intercept=True,
-        cv=cv if isinstance(cv, Integral) else DEFAULT_FOLDS,
+        cv=n_folds,
         k=default_k(site) if k is None else k,
         seed=seed,
         relative_l2=l2 is None and not site.has_heads,
+    )
+
+
+def count_folds(cv: Any, groups: np.ndarray) -> int:
+    """How many folds choose the heads and λ of the refit. A splitter cuts only the outer ones."""
+    return (
+        cv
+        if isinstance(cv, int | np.integer)
+        else min(DEFAULT_FOLDS, len(set(groups)), len(groups) // MIN_TEST_ROWS)
     )
 
 

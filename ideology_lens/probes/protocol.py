@@ -18,7 +18,7 @@ from ..stats.held_out import category_baseline
 from .estimator import HeadProbes
 from .evaluation import PAPER_FOLDS, evaluate_nested, evaluate_paper
 from .inputs import as_activations, as_scores, by_head, make_folds
-from .nesting import DEFAULT_FOLDS, default_k, nested_probes, outer_folds
+from .nesting import DEFAULT_FOLDS, count_folds, default_k, nested_probes, outer_folds
 from .rows import Rows
 from .study import Study
 
@@ -73,21 +73,23 @@ def probe(
     check_choice("protocol", protocol, ("nested", "paper"))
     is_nested = protocol == "nested"
     rows = Rows.of(data, group, category)
-    if is_nested:
-        cv = DEFAULT_FOLDS if cv is None else cv
-        probes = nested_probes(as_site(site), k, l2, cv, seed)
-    else:
+    if not is_nested:
         rows = _with_paper_prompts(rows)
-        cv = PAPER_FOLDS if cv is None else cv
-        k = default_k(as_site(site)) if k is None else k
-        probes = HeadProbes(1.0 if l2 is None else l2, intercept=False, cv=cv, k=k, seed=seed)
 
     # Whatever can be refused is refused before the capture.
-    objective = probes.objective()
     y, classes = as_scores(rows.scores, len(rows.table), order, sign_matters=False)
+    if cv is None:
+        cv = DEFAULT_FOLDS if is_nested else PAPER_FOLDS
     grouping = rows.grouping(y, cv if is_nested else None)
     groups = grouping.codes
-    folds = outer_folds(cv, y, groups, seed) if is_nested else make_folds(cv, y, None, seed)
+    if is_nested:
+        folds = outer_folds(cv, y, groups, seed)
+        probes = nested_probes(as_site(site), k, l2, count_folds(cv, groups), seed)
+    else:
+        folds = make_folds(cv, y, None, seed)
+        k = default_k(as_site(site)) if k is None else k
+        probes = HeadProbes(1.0 if l2 is None else l2, intercept=False, cv=cv, k=k, seed=seed)
+    objective = probes.objective()
 
     z = capture(
         model,

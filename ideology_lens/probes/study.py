@@ -138,7 +138,9 @@ class Study(Result):
             ]
         groups = f"{settings['n_groups']} groups"
         folds = (
-            f"grouped by {settings['group']}: {groups}" if settings["group"] else f"one row a group: {groups}"
+            f"grouped by {settings['group']}: {groups}"
+            if settings["group"]
+            else f"no rows belong together: {groups}"
         )
         return [
             ("Protocol", f"nested: held-out rows chose neither {unit}s nor λ"),
@@ -164,7 +166,7 @@ class Study(Result):
         tensors, info = pack(self.probes)
         tensors["head_predictions"] = self.head_predictions
         for name in _TABLES:
-            tensors[name] = torch.frombuffer(bytearray(getattr(self, name).to_parquet()), dtype=torch.uint8)
+            tensors[name] = torch.frombuffer(bytearray(_parquet(getattr(self, name))), dtype=torch.uint8)
         plain = [field.name for field in fields(self) if field.name not in (*tensors, "probes")]
         info["study"] = {name: getattr(self, name) for name in plain}
         files.save(path, "study", tensors, info)
@@ -180,6 +182,15 @@ def load_study(path: files.PathLike) -> Study:
     tables = {name: pd.read_parquet(io.BytesIO(tensors[name].numpy().tobytes())) for name in _TABLES}
     saved = info["study"] | tables | {"interval": tuple(info["study"]["interval"])}
     return Study(probes=unpack(tensors, info), head_predictions=tensors["head_predictions"], **saved)
+
+
+def _parquet(table: pd.DataFrame) -> bytes:
+    """Parquet cannot hold the categories that `pd.cut` makes, so they become text."""
+    table = table.copy()
+    for name, column in table.select_dtypes("category").items():
+        if isinstance(column.cat.categories, pd.IntervalIndex):
+            table[name] = column.cat.rename_categories(str)
+    return table.to_parquet()
 
 
 def _with_interval(value: float, low: float, high: float) -> str:

@@ -34,7 +34,10 @@ def paraphrases(texts: Sequence[str], thresholds: Sequence[float]) -> list[np.nd
         vectors = vectorizer.fit_transform(texts)
     except ValueError:  # no word tells the texts apart
         return clusters
-    wordy = np.flatnonzero(vectors.getnnz(axis=1) >= _MIN_WORDS)
+    n_words = vectors.getnnz(axis=1)
+    if np.median(n_words) <= _MIN_WORDS:  # a list of names, of which a few are long
+        return clusters
+    wordy = np.flatnonzero(n_words >= _MIN_WORDS)
     vectors = vectors[wordy]
     step = max(1, _SIMILARITIES_AT_ONCE // max(vectors.shape))
     for start in range(0, len(wordy), step):

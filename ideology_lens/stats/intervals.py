@@ -110,12 +110,12 @@ def correlation_interval(
     below = above = margin
     if cross_validated:
         # On noise each pair of rows counts twice, since either one helps to predict the other. That doubles
-        # the variance, which leaving rows out of fixed predictions does not show. With signal that effect
-        # fades, but the refit learns from more rows than any fold did, so the truth tends to lie higher.
-        # The weights of the signal were set by simulation.
+        # the variance, unseen by leaving rows out of fixed predictions, and choosing heads fattens the tails.
+        # With signal both fade, but the refit learns from more rows than any fold did, so the truth tends to
+        # lie higher. The two constants were set by simulation.
         signal = estimate.clip(0, 1)
-        below = margin * np.sqrt(2 - signal)
-        above = margin * np.sqrt(2 + 2 * signal)
+        below = margin * np.sqrt(2.5 - 1.5 * signal)
+        above = margin * np.sqrt(2.5 + 1.5 * signal)
     with np.errstate(divide="ignore"):
         low = np.tanh(np.arctanh(estimate.clip(-1, limit)) - below)
         high = np.tanh(np.arctanh(estimate.clip(-limit, 1)) + above)

@@ -27,7 +27,7 @@ from ...stats.blocks import on_solver_device
 from ...stats.held_out import FoldPredictions, Score, score, score_within
 from ...stats.solution import Folds
 from ..inputs import as_activations, as_scores
-from ..nesting import DEFAULT_FOLDS, L2_PATH, nested_predictions, nested_probes, outer_folds
+from ..nesting import DEFAULT_FOLDS, L2_PATH, count_folds, nested_predictions, nested_probes, outer_folds
 from ..rows import Rows, check_column
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def confounds(
         return on_solver_device(as_activations(z))
 
     def predict(at: Site, z: Tensor, y: Tensor, folds: Folds) -> FoldPredictions:
-        probes = nested_probes(at, k if at is probed else None, None, cv, seed)
+        probes = nested_probes(at, k if at is probed else None, None, count_folds(cv, groups), seed)
         return nested_predictions(probes, z, y, groups, folds, [probes.k])[0]
 
     def line(check: str, found: FoldPredictions, truth: Tensor = y) -> tuple[Any, ...]:
