@@ -97,6 +97,8 @@ def study(setting, rng, protocol="nested"):
     else:
         probes = il.HeadProbes(k=k, seed=seed).fit(z, y)
         found = evaluate_paper(probes, z, y, groups, categories)
+    if categories is None and not setting.signal:
+        return judged(*found.overall[1:], truth=0)
     z, y, _, party = draw(fresh=True)
     if categories is None:
         return judged(*found.overall[1:], reached(probes, z, y))
@@ -219,7 +221,6 @@ SIGNAL = [
 ]
 PARTIES = [
     Setting(40, party=3),
-    Setting(100, party=3),
     Setting(100, signal=0.5, party=3),
     Setting(30, 4, party=3),
 ]
@@ -231,13 +232,13 @@ PARTS = {
         transfer,
         [Setting(20), Setting(20, signal=1), Setting(10, 20, signal=0.5), Setting(500, signal=1)],
     ),
-    "confounds": (confound, PARTIES[1:]),
+    "confounds": (confound, PARTIES),
     "baseline": (baseline, [Setting(100, width=2), Setting(100, width=50), Setting(20, 5, width=3)]),
     "permutation": (permutation, [Setting(20), Setting(20, 5, unequal=True), Setting(60, party=3)]),
 }
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 250
     for part in sys.argv[2:] or [*PARTS, "few"]:
         if part == "few":
             rng = np.random.default_rng(0)

@@ -60,7 +60,8 @@ def outer_folds(cv: Any, y: Tensor, groups: np.ndarray, seed: int) -> Folds:
     for train, _ in folds:
         if len(y[train].unique()) < 2:
             raise ValueError("Without one fold the scores are constant. Add rows from more groups.")
-        make_folds(2, y[train], groups[train.numpy()], seed)
+        if len(train) < 2 * MIN_TEST_ROWS or len(set(groups[train.numpy()])) < 2:
+            raise ValueError("Too few rows or groups are left to choose heads without one fold. Add some.")
     return folds
 
 

@@ -31,7 +31,7 @@ class FoldPredictions:
     The folds' held-out predictions cannot simply be pooled. A fold's intercept is the mean of the other
     folds' scores, so it is low where its own scores are high, and noise would score as low as −0.5. Folds
     that chose different penalties also predict on different scales. So each model's predictions are first
-    given the same mean and deviation, which takes no score of its held-out rows.
+    given the same mean and scale, which takes no score of its held-out rows.
     """
 
     predicted: Float[Tensor, "fold row"]
@@ -50,12 +50,17 @@ class FoldPredictions:
         predicted = self.predicted[:, chosen]
         tested = tested[:, chosen]
 
-        deviation, mean = torch.std_mean(predicted, dim=1, correction=0, keepdim=True)
+        mean = predicted.mean(1, keepdim=True)
+        centred = predicted - mean
+        overall_spread = centred.square().mean(1).sqrt()
+        held_out_spread = ((centred.square() * tested).sum(1) / tested.sum(1)).sqrt()
+        # With few groups, the first alone leaves noise a little above zero, and the second alone blurs a
+        # signal, since it hides that one fold's rows are more extreme than another's. Hence their mean.
+        scale = (overall_spread * held_out_spread).sqrt()[:, None]
         # Scaling up a constant prediction's rounding errors would give it a chance order.
-        varies = deviation > 1e-12 * mean.abs()
-        standard = ((predicted - mean) / deviation).where(varies, 0)
+        standard = (centred / scale).where(scale > 1e-12 * mean.abs(), 0)
         held_out = (standard * tested).sum(0) / tested.sum(0)
-        return mean.mean() + deviation.mean() * held_out
+        return mean.mean() + scale.nanmean() * held_out
 
 
 def score(
