@@ -31,10 +31,9 @@ def prepare_for_inference(network: nn.Module, dtype: str) -> None:
     int8 would turn that into a difference as large as its own error.
     """
     speed_up_deberta(network)
-    layers: list[Any] = [
-        module for module in network.modules() if is_linear(module) or isinstance(module, Conv1D)
-    ]
-    layers = [layer for layer in layers if layer.weight.is_cpu]
+    if not all(weight.is_cpu for weight in network.parameters()):
+        return  # a GPU's own products are the best
+    layers = [module for module in network.modules() if is_linear(module) or isinstance(module, Conv1D)]
     for layer in layers:
         layer.forward = _Product(layer, dtype)
     for_each_layer(lambda layer: layer.forward.kernel, layers)

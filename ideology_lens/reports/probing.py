@@ -71,10 +71,9 @@ class Probing:
         mlp = checks.mlp(z, y)
         controls = checks.controls(z, y)
         transfers = self._transfers(self.fold_probes(0, 1), self.theirs)
+        nonlinear = {"best head, one hidden layer": mlp.best_mlp}
         headline = {
-            "paper's protocol": _headline(paper)
-            | {"best head, one hidden layer": mlp.best_mlp}
-            | _spearmans(transfers),
+            "paper's protocol": _headline(paper) | nonlinear | _spearmans(transfers),
             "our defaults": _headline(default) | _spearmans(self._transfers(default.probes, self.ours)),
         }
         if self.run.built_in and self.run.built_in.probes:
@@ -170,6 +169,7 @@ class Probing:
         }
         templates = {"default": z, "paper": self._capture(self.theirs["lawmakers"])[0]}
         pairs = checks.stability(templates, y, columns["id"], intercept=True).table
+        by_templates = pairs.groupby(["template_a", "template_b"], as_index=False)
         earlier = transfer(
             model, self.default.probes, sample(data.lawmakers(115)), trained_on=rows, cache=self.run.cache
         )
@@ -191,9 +191,7 @@ class Probing:
                 "Stability",
                 "The share of the top 32 heads that two fits have in common, over three seeds for each "
                 "template.",
-                pairs.groupby(["template_a", "template_b"], as_index=False)[
-                    ["overlap", "chance", "spearman"]
-                ].mean(),
+                by_templates[["overlap", "chance", "spearman"]].mean(),
             ),
             section(
                 "The 115th Congress",

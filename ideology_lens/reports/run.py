@@ -132,12 +132,11 @@ class Run:
         if self.built_in:
             return self.built_in
         steering = Steering(add_contrast(self.model, probes, *data.persona_pairs()))
-        if self.size.rows is None:
-            return calibrated(self.model, steering, self.entries, Conditions())
-        prompts = list(data.essays(self.size.topics).values())
-        return calibrated(
-            self.model, steering, self.entries, Conditions(prompts, max_new_tokens=self.size.max_new_tokens)
-        )
+        conditions = Conditions()
+        if self.size.rows is not None:  # a quick run
+            prompts = list(data.essays(self.size.topics).values())
+            conditions = Conditions(prompts, max_new_tokens=self.size.max_new_tokens)
+        return calibrated(self.model, steering, self.entries, conditions)
 
     def sweep(
         self, steering: Steering, prompts: dict[str, str] | None = None, **options: Any

@@ -23,6 +23,7 @@ def test_two_raters_against_the_form_in_moments(seed):
     spread = a.var(ddof=1) + b.var(ddof=1) + d.mean() ** 2 - d.var(ddof=1) / len(d)
     assert result.icc == pytest.approx(2 * np.cov(a, b)[0, 1] / spread)
     assert result.spearman == pytest.approx(np.corrcoef(a.argsort().argsort(), b.argsort().argsort())[0, 1])
+    assert list(result.plot().data[0].y) == pytest.approx(a)
     assert result.offset == pytest.approx(d.mean())
 
 
