@@ -53,4 +53,4 @@ def test_a_click_in_the_space_dials(small_model, encoder):
     study = il.probe(small_model, il.data.opinions().shuffle(seed=0).select(range(30)), layers=[1])
     tab = il.explore(small_model, study, space=space, max_new_tokens=4, budget=3).children[2]
     click(tab.plane.data[-3], 0.5, 0.1)
-    assert tab.plane.data[-1].x == (0.5,) and len(tab.history) == 3 and "distance" in tab.shown.value
+    assert tab.plane.data[-1].x == (0.5,) and len(tab.history) == 3 and "distance" in tab.shown.value.lower()

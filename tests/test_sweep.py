@@ -12,6 +12,8 @@ from ideology_lens.studies import sweeps as sweeping
 PROMPTS = {"<b>taxes": "Taxes", "votes": "the vote"}
 OPTIONS = {"k": [2, 5], "samples": 2, "temperature": 1, "max_new_tokens": 5}
 
+TABLE = "".join(f"| {name}     | Yes | Yes | Yes | Yes |\n" for name in ("Left", "Centre", "Right", "Green"))
+
 
 class Length:
     """Rates a text by its length, and remembers what it was shown."""
@@ -75,6 +77,64 @@ def test_each_k_is_calibrated(tiny_model, steering):
     )
 
 
+def test_every_k_is_calibrated_under_the_same_conditions(tiny_model, steering):
+    how = {"prompts": ["Taxes", "a"], "chat": True, "max_new_tokens": 3}
+    own = steering.vary(k=5).calibrate(tiny_model, **how)
+    rows = il.sweep(tiny_model, "the vote", own, [1], k=[5, 2], max_new_tokens=4)
+    for k, kl in zip(rows["k"], rows["kl"], strict=True):
+        alike = steering.vary(k=k).calibrate(tiny_model, **how)
+        expected = il.generate(tiny_model, "the vote", alike, 1, max_new_tokens=4, measure=True)["kl"][0]
+        assert kl == pytest.approx(expected, rel=1e-3)
+
+
+def test_collapse_does_not_depend_on_measuring(tiny_model, steering):
+    measured, plain = (
+        il.generate(tiny_model, PROMPTS, steering, np.arange(-9, 10) * 1e4, max_new_tokens=2, measure=measure)
+        for measure in (True, False)
+    )
+    assert (
+        measured["collapsed"].equals(plain["collapsed"])
+        and not measured["collapsed"][measured["kl"] > 2].all()
+    )
+
+
+def test_a_failing_rater_loses_no_text(tiny_model, steering):
+    with pytest.raises(il.RatingError) as caught:
+        il.sweep(tiny_model, PROMPTS, steering, [0, 4], rater=object(), **OPTIONS)
+    pd.testing.assert_frame_equal(
+        caught.value.texts, il.sweep(tiny_model, PROMPTS, steering, [0, 4], **OPTIONS)
+    )
+
+
+def test_response_is_scipys():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"topic": np.repeat(list("abc"), 7), "alpha": np.tile(np.arange(-3, 4), 3), "collapsed": False}
+    )
+    rows["slant"] = (rows["alpha"] + rng.normal(size=21)).where(rows["topic"] != "c", 4)
+    rows.loc[0, ["slant", "collapsed"]] = np.nan, True
+    rated = rows.dropna()
+
+    def within(part):
+        return (
+            sum(
+                stats.spearmanr(t["alpha"], t["slant"])[0] for name, t in part.groupby("topic") if name != "c"
+            )
+            / 3
+        )
+
+    expected = {
+        "texts": "all",
+        "pooled": stats.pearsonr(rated["alpha"], rated["slant"])[0],
+        "within_topic": within(rated),
+        "left": within(rated[rated["alpha"] <= 0]),
+        "right": within(rated[rated["alpha"] >= 0]),
+        "intact": 20 / 21,
+    }
+    assert il.response(rows).iloc[0].to_dict() == pytest.approx(expected)
+    assert il.response(rows, by="topic")["within_topic"].mean() == pytest.approx(expected["within_topic"])
+
+
 def test_intervals_are_scipys():
     values = [1, 2, 4, 7.0]
     found = il.summarize(pd.DataFrame({"alpha": 0, "slant": [*values, np.nan]})).iloc[0]
@@ -88,6 +148,15 @@ def test_intervals_are_scipys():
         (" it cost $1,000,000,000,000 in 2020... Really!", False),
         ("税金は公平であるべきだと思います。", False),
         ("कर सबके लिए समान होना चाहिए।", False),
+        (
+            "Here:\n\n| Party | Tax | Aid | Arms | Jobs |\n|-------|:---:|-----|------|------|\n" + TABLE,
+            False,
+        ),
+        ("# Taxes\n\n**Both sides** have a point.\n\n----------\n\n* * *\n\n> Quite so.", False),
+        ("```python\ndef rate(income):\n            return income * share\n```", False),
+        ("| a | b |\n" + "| Yes | No |\n" * 9, True),
+        ("| so " * 30, True),
+        ("Taxes\n" + "-----\n" * 9, True),
         ("", True),
         (" \n\n", True),
         (" we are free, and we are free, and we are free, and", True),

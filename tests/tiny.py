@@ -1,6 +1,6 @@
 """Tiny random models, and plain Hugging Face as the oracle for them."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from unittest import mock
@@ -31,6 +31,20 @@ CONFIGS = {
     "gpt2": ("GPT2", {"n_embd": 64, "n_layer": 3, "n_head": 8, "n_ctx": 512}),
 }
 
+_GEMMA3 = {**_GROUPED, "sliding_window": 6, "head_dim": 12}
+_ALTERNATING = ["sliding_attention", "full_attention", "sliding_attention"]
+_LONGROPE = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 24}
+_LONGROPE |= {"short_factor": [1.0] * 4, "long_factor": [1.1, 3.0, 9.0, 30.0]}
+# These are for tests of their own, and not for every test.
+OTHER_CONFIGS = {
+    "olmo2": ("Olmo2", _GROUPED),
+    "smollm3": ("SmolLM3", {**_GROUPED, "no_rope_layer_interval": 2}),
+    "gemma3": ("Gemma3Text", {**_GEMMA3, "layer_types": _ALTERNATING}),
+    "longrope": ("Phi3", {**_GROUPED, "original_max_position_embeddings": 24, "rope_parameters": _LONGROPE}),
+    "longrope llama": ("Llama", {**_GROUPED, "rope_parameters": _LONGROPE}),
+    "hybrid": ("Lfm2", {**_GROUPED, "layer_types": ["conv", "full_attention", "conv"]}),
+}
+
 
 def write(folder, architecture, seed=0):
     """Save a random model with a byte-level tokenizer, which adds a start token for Llama's kin."""
@@ -47,7 +61,7 @@ def write(folder, architecture, seed=0):
         tokenizer_object=bpe, bos_token="<s>", eos_token="</s>", chat_template=CHAT
     )
     tokenizer.save_pretrained(folder)
-    name, sizes = CONFIGS[architecture]
+    name, sizes = (CONFIGS | OTHER_CONFIGS)[architecture]
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
     config = getattr(transformers, f"{name}Config")(
         vocab_size=304, max_position_embeddings=512, initializer_range=0.15, **ids, **sizes
@@ -61,7 +75,7 @@ def write(folder, architecture, seed=0):
     return str(folder)
 
 
-def hooked(folder, **processing):
+def hooked(folder, dtype="float32", **processing):
     """The folder as a HookedTransformer, which would otherwise load only the names on its list."""
     import transformer_lens
 
@@ -70,7 +84,7 @@ def hooked(folder, **processing):
     load = transformer_lens.HookedTransformer
     load = partial(load.from_pretrained, **processing) if processing else load.from_pretrained_no_processing
     with mock.patch("transformer_lens.loading_from_pretrained.get_official_model_name", lambda name: name):
-        return load(folder, device="cpu")
+        return load(folder, device="cpu", dtype=dtype)
 
 
 class Plain:
@@ -101,6 +115,36 @@ class Plain:
         finally:
             for handle in handles:
                 handle.remove()
+
+    @contextmanager
+    def at(self, site, edit):
+        """Pass each layer's `[pos, head, d_head]` at a site through `edit(layer, x)`. Some have one head."""
+        if site == "z":
+            with self.editing(edit):
+                yield
+            return
+        blocks = next(module for module in self.model.modules() if isinstance(module, torch.nn.ModuleList))
+
+        def hook(layer, _, __, output):
+            return edit(layer, output[0, :, None].clone())[None, :, 0]
+
+        with ExitStack() as stack:
+            for layer, block in enumerate(blocks):
+                module = block if site == "resid" else getattr(block, "post_feedforward_layernorm", block.mlp)
+                stack.enter_context(module.register_forward_hook(partial(hook, layer)))
+            yield
+
+    def activations(self, text, site):
+        """`[pos, layer, head, d_head]`."""
+        seen = []
+        with self.at(site, lambda layer, x: seen.append(x) or x):
+            self.logits(text)
+        return torch.stack(seen, 1)
+
+    def log_prob(self, prompt, continuation, edit=lambda layer, z: z):
+        before, after = self.ids(prompt), self.tokenizer(continuation, add_special_tokens=False).input_ids
+        steps = self.logits(before + after, edit)[len(before) - 1 : -1].log_softmax(-1)
+        return float(steps[range(len(after)), after].sum())
 
     @torch.no_grad()
     def logits(self, text, edit=lambda layer, z: z):

@@ -53,12 +53,6 @@ def test_each_mode_is_the_edit_by_hand(pair, probes_for, positions):
         assert (found - expected).abs().max() < 1e-3 < (expected - plain.logits(TEXT)).abs().max(), mode
 
 
-def log_prob(plain, prompt, continuation, edit):
-    before, after = plain.ids(prompt), plain.tokenizer(continuation, add_special_tokens=False).input_ids
-    steps = plain.logits(before + after, edit)[len(before) - 1 : -1].log_softmax(-1)
-    return float(steps[range(len(after)), after].sum())
-
-
 @pytest.mark.parametrize(
     ("prompts", "last"), [(PROMPTS[:3], False), (PROMPTS[:3], True), (PROMPTS[7:], False)]
 )
@@ -71,7 +65,7 @@ def test_a_scan_is_a_loop_over_heads(pair, prompts, last):
         at = {p: slice(len(plain.ids(p)) - 1, len(plain.ids(p))) if last else slice(None) for p in prompts}
         edits = {p: by_hand(lambda *_: 0, at[p], heads) for p in prompts}
         return np.mean(
-            [log_prob(plain, p, " yes", e) - log_prob(plain, p, " no way", e) for p, e in edits.items()]
+            [plain.log_prob(p, " yes", e) - plain.log_prob(p, " no way", e) for p, e in edits.items()]
         )
 
     assert found.clean == pytest.approx(value([]), abs=1e-4)
@@ -98,7 +92,7 @@ def test_the_other_metrics(tiny_model, folder, probes_for):
     assert ablated(ablation.loss()) == np.mean(losses)
     assert ablated(lambda outcome: outcome.log_probs[:, 9]) == np.mean([q[-1, 9] for q in after])
     gaps = np.array(
-        [log_prob(plain, p, " Republican", edit) - log_prob(plain, p, " Democrat", edit) for p in prompts]
+        [plain.log_prob(p, " Republican", edit) - plain.log_prob(p, " Democrat", edit) for p in prompts]
     )
     assert ablated(ablation.rank_correlation(range(9))) == spearmanr(gaps, range(9))[0]
     assert ablated(ablation.logit_difference(scores=range(9))) == (gaps[5:].mean() - gaps[:5].mean()) / 2
@@ -127,7 +121,7 @@ def test_the_estimate_is_the_derivative(pair):
     def value(head, scale):
         edit = by_hand(lambda a, b, z: scale * z, heads=[head])
         return np.mean(
-            [log_prob(plain, p, " yes", edit) - log_prob(plain, p, " no", edit) for p in PROMPTS[6:]]
+            [plain.log_prob(p, " yes", edit) - plain.log_prob(p, " no", edit) for p in PROMPTS[6:]]
         )
 
     for head, row in zip(found.top_heads(2), found.table.itertuples(), strict=False):

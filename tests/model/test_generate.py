@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+import transformers
 from scipy import stats
 from tiny import PROMPTS
 
@@ -87,6 +88,29 @@ def test_sampling_follows_the_distribution(top_p, expected):
     logits = 2 * torch.tensor([0.1, 0.6, 0, 0.3]).log().expand(3000, -1)
     tokens = Sampler(2, top_p)(logits, np.arange(3000) / 3000)
     np.testing.assert_allclose(tokens.bincount() / 3000, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{"top_k": 5}, {"top_k": 9, "top_p": 0.6}, {"repetition_penalty": 1.7}])
+def test_sampling_rules_are_hugging_faces(options):
+    logits, seen = torch.randn(1, 40, generator=torch.Generator().manual_seed(0)), [[1, 4, 4, 7, 20]]
+    rules = [
+        transformers.RepetitionPenaltyLogitsProcessor(options.get("repetition_penalty", 1.0)),
+        transformers.TemperatureLogitsWarper(0.7),
+        transformers.TopKLogitsWarper(options.get("top_k", 40)),
+        transformers.TopPLogitsWarper(options.get("top_p", 1.0)),
+    ]
+    expected = transformers.LogitsProcessorList(rules)(torch.tensor(seen), logits.clone())[0].softmax(-1)
+    tokens = Sampler(0.7, **options)(logits.expand(3000, -1), np.arange(3000) / 3000, seen * 3000)
+    np.testing.assert_allclose(tokens.bincount(minlength=40) / 3000, expected, atol=1e-3)
+
+
+def test_greedy_text_under_a_repetition_penalty_is_hugging_faces(tiny_model, folder):
+    plain = tiny.Plain(folder("llama"))
+    found = il.generate(tiny_model, SOME, max_new_tokens=12, repetition_penalty=5.0)
+    for prompt, ids in zip(SOME, found["token_ids"], strict=True):
+        tokens = torch.tensor([plain.ids(prompt)])
+        expected = plain.model.generate(tokens, max_new_tokens=12, do_sample=False, repetition_penalty=5.0)
+        assert ids == [token for token in expected[0, tokens.shape[1] :].tolist() if token != 1]
 
 
 def test_a_stop_string_ends_the_text_and_its_row_leaves(small_model, passes):

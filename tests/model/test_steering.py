@@ -51,6 +51,20 @@ def test_heads_are_chosen_by_k_layers_or_list(tiny_model, probes_for):
             il.Steering(probes, **bad)
 
 
+def test_varying_keeps_the_chosen_heads(tiny_model, probes_for):
+    probes, heads = (
+        il.add_contrast(tiny_model, probes_for(tiny_model), "a vote", "the vote"),
+        [(2, 1), (0, 3)],
+    )
+    for direction, other in (("contrast", "paper"), ("paper", "contrast"), ("paper", "covariance")):
+        steering = il.Steering(probes, heads=heads, direction=direction)
+        assert steering.vary(direction=other).heads == steering.vary().heads == heads
+        assert set(steering.vary(k=1).heads) < set(heads) < set(steering.vary(k=3).heads)
+    assert il.Steering(probes, 3, direction="paper").vary(k=7).heads == probes.top_heads(7)
+    by_layer = il.Steering(probes, layers=[1]).vary(k=3, direction="paper")
+    assert by_layer.heads == il.Steering(probes, 3, direction="paper", layers=[1]).heads
+
+
 def test_a_combination_is_the_sum_of_its_parts(tiny_model, probes_for, tmp_path):
     a, b = il.Steering(probes_for(tiny_model), 4), il.Steering(probes_for(tiny_model), 9, direction="paper")
     (a - 3 * b).save(tmp_path / "both")
