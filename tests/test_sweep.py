@@ -64,7 +64,7 @@ def test_a_sweep_resumes_and_reuses_no_stale_step(tiny_model, steering, folder, 
     assert len(calls) == 3
     run(seed=1)
     run(steering=steering.vary(direction="paper"))
-    run(model=il.load_model(folder("llama", 1), "cpu"))
+    run(model=il.load_model(folder("llama", 1), "cpu"), any_model=True)
     assert len(calls) == 9
 
 
@@ -87,9 +87,13 @@ def test_every_k_is_calibrated_under_the_same_conditions(tiny_model, steering):
         assert kl == pytest.approx(expected, rel=1e-3)
 
 
-def test_collapse_does_not_depend_on_measuring(tiny_model, steering):
+def test_collapse_does_not_depend_on_measuring(tiny_model):
+    unembedding = tiny_model.original_model.lm_head.weight.detach()
+    steering = il.Steering.from_vectors(
+        {2: unembedding[tiny_model.tokenizer.convert_tokens_to_ids("x")]}, "resid"
+    )
     measured, plain = (
-        il.generate(tiny_model, PROMPTS, steering, np.arange(-9, 10) * 1e4, max_new_tokens=2, measure=measure)
+        il.generate(tiny_model, PROMPTS, steering, [0, 100], max_new_tokens=2, measure=measure)
         for measure in (True, False)
     )
     assert (

@@ -33,6 +33,12 @@ CONFIGS = {
 
 _GEMMA3 = {**_GROUPED, "sliding_window": 6, "head_dim": 12}
 _ALTERNATING = ["sliding_attention", "full_attention", "sliding_attention"]
+_SHARED_KEYS = {**_GEMMA3, "num_hidden_layers": 4, "layer_types": _ALTERNATING[:2] * 2, "global_head_dim": 12}
+_SHARED_KEYS |= {
+    "num_kv_shared_layers": 2,
+    "vocab_size_per_layer_input": 304,
+    "hidden_size_per_layer_input": 8,
+}
 _LONGROPE = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 24}
 _LONGROPE |= {"short_factor": [1.0] * 4, "long_factor": [1.1, 3.0, 9.0, 30.0]}
 # These are for tests of their own, and not for every test.
@@ -42,6 +48,7 @@ OTHER_CONFIGS = {
     "gemma3": ("Gemma3Text", {**_GEMMA3, "layer_types": _ALTERNATING}),
     "longrope": ("Phi3", {**_GROUPED, "original_max_position_embeddings": 24, "rope_parameters": _LONGROPE}),
     "longrope llama": ("Llama", {**_GROUPED, "rope_parameters": _LONGROPE}),
+    "shared keys": ("Gemma4Text", _SHARED_KEYS),
     "hybrid": ("Lfm2", {**_GROUPED, "layer_types": ["conv", "full_attention", "conv"]}),
 }
 

@@ -4,9 +4,12 @@ import signal
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
+from types import FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_SWITCHING_MODULES = ("contextlib", "torch.overrides")
+"""Code that is in the middle of a switch, as when torch takes a function mode off its stack for one call."""
 
 
 def call_within(contexts: Iterable[AbstractContextManager[Any]], work: Callable[[], T]) -> T:
@@ -53,7 +56,8 @@ class _Shield:
             self._waiting = ()
             self._handler(*arguments)
 
-    def _receive(self, *arguments: Any) -> None:
-        self._waiting = arguments
-        if self.is_open:
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        self._waiting = (number, frame)
+        module = frame.f_globals.get("__name__") if frame else None
+        if self.is_open and module not in _SWITCHING_MODULES:
             self.deliver()

@@ -1,8 +1,9 @@
 """The general way to run a model: padded batches through TransformerLens itself."""
 
+import math
 import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -97,10 +98,16 @@ class PaddedPass:
         unread = set(self._hooks.read_points)
         thread = threading.get_ident()
 
-        def visit(point: Point, _: Any, __: Any, x: Tensor) -> Tensor | None:
+        def visit(point: Point, x: Tensor, hook: Any) -> Tensor | None:
             if threading.get_ident() != thread:  # another thread is calling the model itself
                 return None
-            packed = grid.pack(x).view(len(grid.members), *point[0].shape(model.cfg))
+            shape = (*cells.shape, *point[0].shape(model.cfg))
+            if x.numel() != math.prod(shape):
+                raise ValueError(
+                    f"{point[0].hook_name(point[1])} is not as wide as the model's configuration says. "
+                    "Choose other layers, or another site."
+                )
+            packed = grid.pack(x.reshape(shape))
             edited = self._hooks.edit(point, packed, tokens)
             if point in unread and is_prefix:
                 self._prefix[point] = edited
@@ -128,8 +135,17 @@ class PaddedPass:
         return self._runner.through_transformer_lens(run, registered, rows, (cells >= 0).sum(1).tolist())
 
 
-def _register(model: Model, point: Point, function: Any) -> AbstractContextManager[Any]:
-    return hook_point(model, *point).register_forward_hook(function)  # type: ignore[union-attr]
+@contextmanager
+def _register(model: Model, point: Point, function: Callable[..., Any]) -> Iterator[None]:
+    """Add a hook in TransformerLens's way, since some of its hook points run only if they know of one."""
+    module: Any = hook_point(model, *point)
+    module.add_hook(function)
+    handle = module.fwd_hooks[-1]
+    try:
+        yield
+    finally:
+        handle.hook.remove()
+        module.fwd_hooks = [other for other in module.fwd_hooks if other is not handle]
 
 
 def _longest_paths(tree: TokenTree) -> list[np.ndarray]:

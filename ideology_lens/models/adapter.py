@@ -72,6 +72,11 @@ def is_recurrent(model: Model) -> bool:
     return bool(set(kinds) - _ATTENTION_LAYERS)
 
 
+def shares_keys(model: Model) -> bool:
+    """Whether the upper layers attend to the keys and values of lower ones, as in Gemma-4."""
+    return bool(getattr(_text_config(model), "num_kv_shared_layers", 0))
+
+
 def long_context_start(model: Model) -> float:
     """The length above which a whole forward pass switches to other rotary frequencies (LongRoPE)."""
     rope = getattr(_text_config(model), "rope_parameters", None) or {}

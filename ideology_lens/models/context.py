@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from .adapter import Model, device_of, is_bridge
+from .adapter import Model, device_of, is_bridge, shares_keys
 
 
 class Context:
@@ -48,7 +48,8 @@ class Context:
             past_key_values=self.cache,
             use_cache=self.cache is not None,
             output_attentions=False,
-            logits_to_keep=last,
+            # Told how few logits are wanted, layers that share keys and values would skip all other tokens.
+            logits_to_keep=torch.arange(-last, 0) if shares_keys(self.model) else last,
         )
         return output.logits[:, -last:]
 

@@ -109,8 +109,9 @@ def _sketch(weight: Tensor) -> Any:
         return repr((id(weight), version_of(weight))).encode()
     if weight.ndim < 2:
         return _as_bytes(weight)
-    with torch.autocast(weight.device.type, enabled=False):
-        return _as_bytes(weight.detach() @ _random_vector(weight.shape[-1], weight.dtype, weight.device))
+    rows = weight.detach().flatten(0, -2)
+    vector = _random_vector(rows.shape[1], rows.dtype, rows.device)
+    return _as_bytes(torch.mv(rows, vector, out=rows.new_empty(len(rows))))  # autocast leaves `out=` alone
 
 
 @cache

@@ -125,3 +125,18 @@ def test_a_scan_of_a_hybrid_model_covers_its_attention_layers(folder):
     assert found.table["effect"][0] == pytest.approx(expected.mean(), abs=1e-4)
     with pytest.raises(ValueError, match="Layer 0 has no attention"):
         il.capture(model, "a")
+
+
+def test_layers_that_share_keys_are_read_and_ablated_at_every_token(folder):
+    model, plain = il.load_model(folder("shared keys"), "cpu"), tiny.Plain(folder("shared keys"))
+    prompts = tiny.PROMPTS[:5]
+    expected = torch.stack([plain.z(prompt).mean(0) for prompt in prompts])
+    torch.testing.assert_close(il.capture(model, prompts, pool="mean"), expected, atol=1e-3, rtol=0)
+    for cell in ablation.scan(model, prompts, logit_diff, heads=[(0, 1), (2, 1), (3, 4)]).table.itertuples():
+
+        def zero(layer, z, cell=cell):
+            z[:, cell.head] *= layer != cell.layer
+            return z
+
+        expected = by_prompt(plain, prompts, "z", lambda _: zero) - by_prompt(plain, prompts)
+        assert cell.effect == pytest.approx(expected.mean(), abs=1e-4)
