@@ -177,7 +177,7 @@ def test_an_outlier_does_not_round_the_other_channels_away():
 def test_int8_sums_never_clip(cpu):
     """Rotated weights and activations that are all at their peak would overflow AVX2's 16-bit sums."""
     layer = nn.Linear(64, 32).requires_grad_(False)
-    peak = torch.ones(64) @ Int8Linear(layer).weight.source.rotation.T
+    peak = torch.ones(64) @ Int8Linear(layer).weight.source.hadamard.T
     layer.weight[:] = peak
     x = torch.stack([peak, -peak])
     assert error(Int8Linear(layer)(x), layer, x) < 0.01

@@ -15,8 +15,8 @@ from jaxtyping import Float, Int8
 from torch import Tensor
 
 from ..internals import operators
-from ..internals.operators import INT8_MAX, Int8Product
-from .floats import LARGE_LAYER, Weight, blocks, upcast_product
+from ..internals.operators import INT8_MAX, Int8Product, Product
+from .floats import LARGE_LAYER, Weight, blocks, plain_product, upcast_product
 
 _ROTATION_SIZE = 64
 _TINY = torch.finfo(torch.float32).tiny  # the scale of a row of zeros
@@ -27,13 +27,14 @@ class Int8Matrix:
 
     def __init__(self, weight: Weight, *, balance: bool) -> None:
         self.shape = weight.shape
-        self.rotation = _hadamard(math.gcd(weight.shape[1], _ROTATION_SIZE))
+        self.hadamard = _hadamard(math.gcd(weight.shape[1], _ROTATION_SIZE))
+        self._rotate = _rotation(self.hadamard)
         self.input_scales = _input_scales(weight) if balance else None
         integers = torch.empty(weight.shape, dtype=torch.int8)
         scales = []
         for block, rounded in zip(blocks(weight), blocks(integers), strict=True):
             balanced = block.float() if self.input_scales is None else block / self.input_scales
-            rotated = _rotate(balanced, self.rotation)
+            rotated = self._rotate(balanced)
             scales.append(_output_scales(rotated))
             rounded.copy_(rotated.div_(scales[-1][:, None]).round_())
         self.scales = torch.cat(scales)
@@ -58,11 +59,11 @@ class Int8Matrix:
 
     def compute(self) -> Weight:
         """The float32 weights that the integers stand for."""
-        weight = _rotate(self.product.integers() * self.scales[:, None], self.rotation.T)
+        weight = _rotation(self.hadamard.T)(self.product.integers() * self.scales[:, None])
         return weight if self.input_scales is None else weight * self.input_scales
 
     def _transform(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_in"]:
-        return _rotate(x if self.input_scales is None else x * self.input_scales, self.rotation)
+        return self._rotate(x if self.input_scales is None else x * self.input_scales)
 
 
 @cache
@@ -75,9 +76,12 @@ def _hadamard(size: int) -> Float[Tensor, "size size"]:
     return signs * matrix / math.sqrt(size)
 
 
-def _rotate(x: Float[Tensor, "... d_in"], rotation: Tensor) -> Float[Tensor, "... d_in"]:
+def _rotation(matrix: Float[Tensor, "size size"]) -> Product:
+    """Multiply each run of `size` channels by the matrix."""
+    size = len(matrix)
+    multiply = plain_product(matrix.T.contiguous(), exact=True)
     # Not einops, whose two calls would take longer than the product of one row.
-    return x.reshape(-1, rotation.shape[0]).mm(rotation).view_as(x)
+    return lambda x: multiply(x.reshape(-1, size)).view_as(x)
 
 
 def _input_scales(weight: Weight) -> Float[Tensor, " d_in"]:
