@@ -166,18 +166,19 @@ def _suspects(
     for field in parts:
         share, p = field.explains(y)
         is_finest = is_panel and field.n_values == most_values
-        # In a large corpus even the rarest word recurs, and says something about the score.
-        is_handle = field.is_rarest and share >= _ONE_SCORE_EACH
-        is_like_names = field.is_names or is_handle or (field.name in shown and field.is_words)
+        is_many = field.n_values >= _MANY_VALUES
+        is_like_names = field.is_names or (field.name in shown and field.is_words)
+        # A field that does not look like names must all but fix the score: in a large corpus even the
+        # rarest word recurs, and says something about it.
+        fixes_score = is_many and share >= _ONE_SCORE_EACH
         if is_panel:
-            is_suspect = is_finest or is_like_names
+            is_suspect = is_finest or is_like_names or fixes_score
         else:
-            is_suspect = (
-                is_like_names and field.n_values >= _MANY_VALUES and not _same_rows(field, columns, category)
-            )
+            is_category = _same_rows(field, columns, category)
+            is_suspect = (is_like_names and is_many and not is_category) or (field.is_rarest and fixes_score)
         if is_suspect and p < _SIGNIFICANT and (share >= _ONE_SCORE_EACH or not is_entity_named):
             evidence.append((share + 0.05 * is_finest, field))  # in a near tie, the finer field comes first
-        elif is_finest and field.n_values >= _MANY_VALUES and not is_entity_named:
+        elif is_finest and is_many and not is_entity_named:
             evidence.append((0.0, field))
     # Prompts can give their author away without naming them.
     for field in filter(_repeats, hidden):

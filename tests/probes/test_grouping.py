@@ -76,6 +76,12 @@ def test_random_scores_of_people_are_not_predicted(tiny_model):
     assert il.probe(tiny_model, data, group="prompt").interval[0] > 0.3  # the leak is there to be had
 
 
+def test_the_entity_need_not_have_the_most_values():
+    person = np.arange(240) // 20
+    found = grouping(bare([f"speaker {i // 20} in {2000 + i % 20}" for i in range(240)], np.sin(7 * person)))
+    assert found.n_groups == len(set(zip(found.codes, person, strict=True))) == 12
+
+
 def test_a_stated_group_is_obeyed():
     for found in (grouping(read(PANEL, group="year")), grouping(read(PANEL), group="year")):
         assert (found.by, found.n_groups) == (("year",), 5)
