@@ -2,14 +2,13 @@
 
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
 from types import FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_SWITCHING_MODULES = ("contextlib", "torch.overrides")
-"""Code that is in the middle of a switch, as when torch takes a function mode off its stack for one call."""
 
 
 def call_within(contexts: Iterable[AbstractContextManager[Any]], work: Callable[[], T]) -> T:
@@ -58,6 +57,7 @@ class _Shield:
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
         self._waiting = (number, frame)
-        module = frame.f_globals.get("__name__") if frame else None
-        if self.is_open and module not in _SWITCHING_MODULES:
+        # For one call, torch may take a function mode off its stack, and must get to put it back.
+        modules = (caller.f_globals.get("__name__") for caller, _ in traceback.walk_stack(frame))
+        if self.is_open and "torch.overrides" not in modules:
             self.deliver()
