@@ -60,7 +60,7 @@ def plot_narratives(texts: pd.DataFrame) -> go.Figure:
 
 
 def plot_evaluation(similarities: pd.DataFrame, confusion: pd.DataFrame) -> go.Figure:
-    """Heat maps of the mean cosine between clusters before and after training, and of the predicted labels."""
+    """Heat maps of the clusters' mean cosines before and after training, and of the predicted labels."""
     titles = ("cosine before training", "cosine after training", "texts by predicted label")
     figure = make_subplots(cols=3, shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.04)
     labels = {"x": list(map(plain, confusion.columns)), "y": list(map(plain, confusion.index))}

@@ -72,7 +72,7 @@ def _fit_space(
     of two labels its second dimension.
     """
     eigenvalues, eigenvectors = np.linalg.eigh(targets)
-    # A user's table may ask for cosines that no vectors have. Dropping its negative eigenvalues comes nearest.
+    # A user's table may ask for cosines that no vectors have. Dropping negative eigenvalues comes nearest.
     corners = eigenvectors * np.sqrt(eigenvalues.clip(0))
     corners -= corners.mean(0)
     corners /= spread(to_logits(embeddings) @ corners)
