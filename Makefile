@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Without an NVIDIA card, take a release whose CPU build is known to work. A torch already in .venv is kept.
+# Without an NVIDIA GPU, take a release whose CPU build is known to work. A torch already in .venv is kept.
 TORCH ?= $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
 
 .PHONY: demo test docs bench
@@ -12,6 +12,7 @@ test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest
 	PYTHONPATH=.venv/tl3 $(BIN)/pytest tests/model
 

@@ -46,27 +46,51 @@ def hugging_face(bench, prompts):
     return torch.cat(out)[torch.tensor(order).argsort()].unflatten(2, (bench.model.cfg.n_heads, -1))
 
 
-def capture(bench):
-    (
-        il.capture(bench.model, "Warm up."),
-        run_with_cache(bench, ["Warm up."]),
-        hugging_face(bench, ["Warm up."]),
+def warm_up(bench):
+    for read in (run_with_cache, hugging_face):
+        read(bench, ["Warm up."])
+    il.capture(bench.model, "Warm up.")
+
+
+def race(bench, label, prompts, peers):
+    distinct = {tuple(ids[: n + 1]) for ids in bench.tokenizer(prompts).input_ids for n in range(len(ids))}
+    return bench.race(
+        f"capture {len(prompts)} {label}",
+        partial(il.capture, bench.model, prompts),
+        {peer.__name__: partial(peer, bench, prompts) for peer in peers},
+        lambda a, b: (a - b).abs().max(),
+        1e-3 * bench.slack,
+        flops=bench.flops(len(distinct)),
     )
+
+
+def capture(bench):
+    warm_up(bench)
+    rows = 192 if bench.device.type == "cpu" else None
     for label, template in {"name last": NAME_LAST, "the paper's prompt": "paper"}.items():
-        prompts = il.data.lawmakers(116, template=template)[: 192 if bench.device.type == "cpu" else None][
-            "prompt"
-        ]
-        distinct = {
-            tuple(ids[: n + 1]) for ids in bench.tokenizer(prompts).input_ids for n in range(len(ids))
-        }
-        bench.race(
-            f"capture {len(prompts)} prompts, {label}",
-            partial(il.capture, bench.model, prompts),
-            {peer.__name__: partial(peer, bench, prompts) for peer in (run_with_cache, hugging_face)},
-            lambda a, b: (a - b).abs().max(),
-            1e-3 * bench.slack,
-            flops=bench.flops(len(distinct)),
-        )
+        prompts = il.data.lawmakers(116, template=template)[:rows]["prompt"]
+        race(bench, f"lawmakers, {label}", prompts, (run_with_cache, hugging_face))
+        if bench.model.cfg.d_model > 1024 and rows:  # the second would take a quarter of an hour
+            break
+
+
+def unshared(bench):
+    """Statements that each start with a number, and then the same in int8."""
+    warm_up(bench)
+    texts = il.data.statements()[:: 5 if bench.device.type == "cpu" else 1]["prompt"]
+    prompts = [f"{row}. {text}" for row, text in enumerate(texts)]
+    race(bench, "texts with no shared prefix", prompts, [hugging_face])
+    if bench.device.type == "cpu":
+        il.capture(bench.int8, "Warm up.")
+        print(f"  ours in int8: {bench.time(partial(il.capture, bench.int8, prompts)).seconds:.3g} s")
+
+
+def long_text(bench):
+    ids = bench.tokenizer(" ".join(il.data.statements()[:]["prompt"])).input_ids
+    short, long = (
+        bench.time(partial(il.capture, bench.model, bench.tokenizer.decode(ids[:n]))) for n in (400, 6000)
+    )
+    print(f"6,000 tokens: {long.seconds:.3g} s, and {1000 * (long.peak - short.peak):.0f} MB more than 400")
 
 
 def stream(bench):

@@ -16,8 +16,13 @@ JOBS = [
     fitting.fit,
     fitting.checks,
     reading.capture,
+    reading.unshared,
+    reading.long_text,
     reading.stream,
     writing.generate,
+    writing.one_text,
+    writing.peers,
+    writing.int8,
     writing.grid,
     ablating.ablate,
     spaces.space,
@@ -30,9 +35,10 @@ parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else
 parser.add_argument(
     "--model", default=SMALL, help="A Llama-like model, or 7b for random weights in that shape."
 )
+parser.add_argument("--dtype", help="float32 or bfloat16, for us and our peers alike.")
 chosen = parser.parse_args()
 warnings.simplefilter("ignore")
 transformers.logging.set_verbosity_error()
-bench = Bench(chosen.device, chosen.model)
+bench = Bench(chosen.device, chosen.model, chosen.dtype)
 for name in chosen.jobs:
     JOBS[names.index(name)](bench)

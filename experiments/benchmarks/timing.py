@@ -23,20 +23,23 @@ class Timed:
 class Bench:
     """A device, a model, and the races run on them. The model "7b" is Llama-2's shape with random weights."""
 
-    def __init__(self, device, name):
-        self.device, self.name = torch.device(device), name
-        self.dtype = torch.bfloat16 if self.device.type == "cuda" else torch.float32
-        a = torch.randn(2048, 2048).to(self.device, self.dtype)
+    def __init__(self, device, name, dtype):
+        self.device = torch.device(device)
+        self.name = name
+        self.dtype = getattr(torch, dtype or ("bfloat16" if self.device.type == "cuda" else "float32"))
+        a = torch.randn(2048, 2048).to(self.device, self.dtype if self.device.type == "cuda" else None)
         self.rate = 2 * 2048**3 / self.time(lambda: a @ a, 10).seconds
-        card = torch.cuda.get_device_name(self.device) if a.is_cuda else f"{torch.get_num_threads()} threads"
-        print(f"{card}, {self.dtype}: {self.rate / 1e9:.0f} GFLOP/s in a large matrix product")
+        cpu = f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
+        hardware = torch.cuda.get_device_name(self.device) if a.is_cuda else cpu
+        print(f"{name}, {self.dtype}; {hardware}: {self.rate / 1e9:.0f} GFLOP/s in a large matrix product")
 
     @cached_property
     def tokenizer(self):
         return AutoTokenizer.from_pretrained(SMALL if self.name == "7b" else self.name)
 
-    def network(self):
-        """A fresh copy of the model in plain Hugging Face."""
+    @cached_property
+    def plain(self):
+        """The model in plain Hugging Face."""
         if self.name != "7b":
             return AutoModelForCausalLM.from_pretrained(self.name, dtype=self.dtype).to(self.device)
         torch.manual_seed(0)
@@ -46,13 +49,12 @@ class Bench:
 
     @cached_property
     def model(self):
-        if self.name != "7b":
-            return il.load_model(self.name, self.device, self.dtype)
-        return il.load_model(SMALL, self.device, self.dtype, hf_model=self.network())
+        """A bridge over the same weights."""
+        return il.load_model(self.plain, tokenizer=self.tokenizer)
 
     @cached_property
-    def plain(self):
-        return self.network()
+    def int8(self):
+        return il.load_model(self.name, "cpu", "int8")
 
     def flops(self, tokens, logits=0):
         """The matrix products of this many tokens, of which `logits` need the output layer."""
@@ -60,7 +62,7 @@ class Bench:
         return 2 * (body * tokens + self.plain.lm_head.weight.numel() * logits)
 
     def time(self, job, rounds=1):
-        """The best time, and the peak memory in GB: of the card, or else of the whole process."""
+        """The best time, and the peak memory in GB: of the GPU, or else of the whole process."""
         cuda, process, done = self.device.type == "cuda", psutil.Process(), threading.Event()
         gc.collect()
         sizes, times = [process.memory_info().rss], []
@@ -92,9 +94,9 @@ class Bench:
         for name, job in peers.items():
             peer = self.time(job, rounds)
             seconds, difference = peer.seconds / share, float(gap(own.result, peer.result))
-            scaled = f" (scaled from {share:.1%})" * (share < 1)
+            scaled = f" (scaled from {share:.1%})" if share < 1 else ""
             print(
-                f"  {seconds / own.seconds:5.1f}x  {name}: {seconds:.3g} s{scaled}, {peer.peak:.1f} GB, gap "
+                f"  {seconds / own.seconds:5.2f}x  {name}: {seconds:.3g} s{scaled}, {peer.peak:.1f} GB, gap "
                 f"{difference:.1g}",
                 flush=True,
             )

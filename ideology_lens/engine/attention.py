@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from einops import rearrange
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from .tree import TokenTree
 
-Heads = Float[Tensor, "head token d_head"]
+Heads = Float[Tensor, "token head d_head"]
 
 # A block of queries is scored against all of its own tokens, related or not. Small blocks waste the least
 # arithmetic, and large ones launch the fewest GPU kernels.
@@ -34,7 +33,8 @@ def attend(
 ) -> tuple[Tensor, None]:
     """The function for Hugging Face's `AttentionInterface`. The pass's `attention=` does the work."""
     how = LayerAttention(module.layer_idx, scaling, options.get("sliding_window"), options.get("softcap"))
-    return options["attention"](how, query[0], key[0], value[0])[None], None
+    by_token = (x[0].transpose(0, 1) for x in (query, key, value))
+    return options["attention"](how, *by_token)[None], None
 
 
 class KVCache:
@@ -49,16 +49,17 @@ class KVCache:
         """Store each token's key and value at its row and position."""
         if layer not in self.layers:
             # Zeros, because a masked position still takes part in a product, where NaN would spread.
-            shape = (self.rows, len(key), self.capacity, key.shape[-1])
+            shape = (self.rows, key.shape[1], self.capacity, key.shape[-1])
             self.layers[layer] = [key.new_zeros(shape), value.new_zeros(shape)]
-        for buffer, new in zip(self.layers[layer], (key, value), strict=True):
-            buffer[rows, :, positions] = new.transpose(0, 1)
+        keys, values = self.layers[layer]
+        keys[rows, :, positions] = key
+        values[rows, :, positions] = value
 
     def select(self, rows: Int[Tensor, " row"]) -> None:
         """Keep these rows."""
         self.rows = len(rows)
         for layer, buffers in self.layers.items():
-            self.layers[layer] = [buffer[rows] for buffer in buffers]
+            self.layers[layer] = [buffer.index_select(0, rows) for buffer in buffers]
 
 
 class TreeAttention:
@@ -73,8 +74,6 @@ class TreeAttention:
     ) -> Float[Tensor, "token head d_head"]:
         if how.window not in self._blocks:
             self._blocks[how.window] = self._plan(how.window)
-        # Tokens first, as the projections laid them out, so that picking keys copies whole rows.
-        query, key, value = (x.transpose(0, 1) for x in (query, key, value))
         outputs = []
         for queries, keys, mask in self._blocks[how.window]:
             q, k, v = (x.transpose(0, 1)[None] for x in (query[queries], key[keys], value[keys]))
@@ -119,9 +118,7 @@ class PrefillAttention(TreeAttention):
         self._positions = tree.tokens.positions[self._sources]
 
     def __call__(self, how: LayerAttention, query: Heads, key: Heads, value: Heads) -> Tensor:
-        self._cache.write(
-            how.layer, self._rows, self._positions, key[:, self._sources], value[:, self._sources]
-        )
+        self._cache.write(how.layer, self._rows, self._positions, key[self._sources], value[self._sources])
         return super().__call__(how, query, key, value)
 
 
@@ -134,26 +131,30 @@ class CachedAttention:
         self._positions = positions
         self._visible = visible
         self._distances = positions[:, None, None, None] - torch.arange(visible, device=positions.device)
-        self._is_past = self._distances >= 0
+        self._masks: dict[int | None, Tensor] = {}
 
     def __call__(
         self, how: LayerAttention, query: Heads, key: Heads, value: Heads
     ) -> Float[Tensor, "row head d_head"]:
         self._cache.write(how.layer, self._rows, self._positions, key, value)
-        keys, values = (buffer[:, :, : self._visible] for buffer in self._cache.layers[how.layer])
-        mask = self._is_past if how.window is None else self._is_past & (self._distances < how.window)
+        keys, values = self._cache.layers[how.layer]
+        if how.window not in self._masks:
+            is_hidden = (self._distances < 0) | (self._distances >= (how.window or self._visible))
+            self._masks[how.window] = query.new_zeros(is_hidden.shape).masked_fill_(is_hidden, -torch.inf)
         # Query heads that share a key head pose as its queries, so that keys and values are read once.
-        grouped = rearrange(query, "(kv_head group) row d_head -> row kv_head group d_head", kv_head=len(key))
-        return _attention(grouped, keys, values, mask, how).flatten(1, 2)
+        grouped = query.view(query.shape[0], key.shape[1], -1, query.shape[2])
+        visible = keys.narrow(2, 0, self._visible), values.narrow(2, 0, self._visible)
+        return _attention(grouped, *visible, self._masks[how.window], how).flatten(1, 2)
 
 
 def _attention(
     query: Float[Tensor, "row head query d_head"],
     key: Float[Tensor, "row kv_head key d_head"],
     value: Float[Tensor, "row kv_head key d_head"],
-    mask: Bool[Tensor, "*batch query key"],
+    mask: Tensor,
     how: LayerAttention,
 ) -> Float[Tensor, "row head query d_head"]:
+    """`mask` is `[query, key]` or `[row, 1, 1, key]`: true where a key is seen, or a number to add."""
     group = query.shape[1] // key.shape[1]
     # On a GPU, the fused kernels that take a mask do not take shared key heads.
     if group > 1 and (how.softcap is not None or not query.is_cpu):
@@ -163,4 +164,5 @@ def _attention(
         return scaled_dot_product_attention(query, key, value, mask, scale=how.scale, enable_gqa=shares_keys)
     # No fused kernel caps the scores, as Gemma-2 does.
     scores = how.softcap * torch.tanh(query @ key.mT * (how.scale / how.softcap))
-    return scores.masked_fill(~mask, -torch.inf).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    scores = scores.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else scores + mask
+    return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value

@@ -3,7 +3,8 @@
 It knows nothing of sampling, stopping or recording.
 """
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from torch import Tensor
 from ..models.context import Context
 from .attention import CachedAttention, KVCache, PrefillAttention
 from .batches import tree_batches
+from .graphs import GraphedStep, can_record
 from .hooks import Hooks, SiteHook, Tokens
 from .memory import token_budget
 from .packed import PackedNetwork
@@ -79,13 +81,16 @@ class PackedDecoder:
         positions = [len(ids) for ids in prompts.values()]
         self._tokens = Tokens(*torch.tensor([self._rows, positions], device=runner.device))
         self.logits = self._prefill(prompts, prefill_hooks)
+        self._graphed = self._new_graph()
 
     def step(self, ids: Int[Tensor, " row"]) -> None:
         """Read one more token in each row."""
         self._length += 1
-        # A CPU saves time by leaving out the empty end of the cache. A GPU would rather keep its shapes.
-        visible = self._length if ids.is_cpu else self._cache.capacity
-        work = partial(self.forward, ids, self._tokens.positions, visible)
+        work: Callable[[], Tensor]
+        if self._graphed is not None:
+            work = partial(self._graphed, ids, self._tokens.positions)
+        else:  # without a graph, the empty end of the cache can be left out
+            work = partial(self.forward, ids, self._tokens.positions, self._length)
         self.logits = self._runner.run(work, self._rows, [1] * len(self._rows))
         self._tokens = Tokens(self._tokens.rows, self._tokens.positions + 1)
 
@@ -105,7 +110,15 @@ class PackedDecoder:
         self._cache.select(index)
         self._rows = [self._rows[place] for place in places]
         self._tokens = Tokens(self._tokens.rows[index], self._tokens.positions[index])
-        self.logits = self.logits[index]
+        self.logits = self.logits.index_select(0, index)
+        self._graphed = self._new_graph()
+
+    def _new_graph(self) -> GraphedStep | None:
+        if self._runner.is_hooked or not can_record(self._runner.device):  # a graph runs no Python
+            return None
+        # Weakly, so that the cache is freed as soon as the decoder is done with.
+        decoder = weakref.proxy(self)
+        return GraphedStep(lambda ids, positions: decoder.forward(ids, positions, decoder._cache.capacity))
 
     def _prefill(self, prompts: dict[int, Keys], hooks: Hooks) -> Tensor:
         runner = self._runner

@@ -125,11 +125,11 @@ class _Batch:
             return False
         live = [rows[place] for place in growing]
         sampler = self._decoding.sampler
-        logits = self._decoders[0].logits[growing].float()
+        logits = _of_rows(self._decoders[0].logits, growing)
         seen = [[*row.prompt, *row.ids] for row in live] if sampler.repetition_penalty != 1 else ()
         tokens = sampler(logits, [self._draws[row][len(row.ids)] for row in live], seen)
         if self._decoding.measure:
-            _record_measures(live, tokens, logits, self._decoders[-1].logits[growing].float())
+            _record_measures(live, tokens, logits, _of_rows(self._decoders[-1].logits, growing))
         for row, token in zip(live, tokens.tolist(), strict=True):
             self._decoding.stopping.extend(row, token)
         self._read_new_tokens()
@@ -203,6 +203,12 @@ class _Batch:
 
     def _score(self, layer: int, x: Tensor, tokens: Tokens) -> None:
         self._score_parts[layer] = self._decoding.readout.part(layer, x)  # type: ignore[union-attr]
+
+
+def _of_rows(logits: Tensor, places: list[int]) -> Tensor:
+    if len(places) < len(logits):
+        logits = logits.index_select(0, torch.tensor(places, device=logits.device))
+    return logits.float()
 
 
 def _record_measures(rows: list[Continuation], tokens: Tensor, logits: Tensor, plain_logits: Tensor) -> None:

@@ -15,8 +15,9 @@ from ..models.adapter import Model, hook_point, is_bridge
 from ..models.fingerprints import ModelState
 from ..models.internals.hooks import is_hook_point
 from ..models.internals.plain_network import Tap, unwrap, upcast_parameters
-from ..models.kernels import is_linear, linear_kernel, pack_weights
+from ..models.kernels import is_linear, joint_kernel, linear_kernel, pack_weights
 from .attention import attend
+from .fused import fuse, shared_input_layers, shorten_norm
 from .hooks import Hooks, Point, StopForward, Tokens
 from .tree import Grid
 
@@ -26,7 +27,7 @@ ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", 
 _ATTENTION = "ideology_lens"
 # The hook points that are just the input or the output of a Hugging Face module.
 _TAPPED = re.compile(r"blocks\.\d+\.((attn\.o\.|mlp\.|ln\w+\.)?hook_(in|out)|attn\.hook_out)")
-_kernel_caches: WeakKeyDictionary[nn.Module, tuple[bytes, dict[Any, Any]]] = WeakKeyDictionary()
+_kernel_caches: WeakKeyDictionary[nn.Module, dict[int, tuple[bytes, dict[str, Any]]]] = WeakKeyDictionary()
 
 
 def can_pack(model: Model, modules: Sequence[nn.Module]) -> bool:
@@ -93,9 +94,11 @@ class PackedNetwork:
             first_layer: The layers below it pass their input on, for a hook to replace.
         """
         unread = set(hooks.read_points)
+        n_tokens = len(ids)
+        cfg = self._model.cfg
 
         def visit(point: Point, x: Float[Tensor, "1 token width"]) -> Tensor:
-            by_head = x.view(len(ids), *point[0].shape(self._model.cfg))
+            by_head = x.view(n_tokens, *point[0].shape(cfg))
             edited = hooks.edit(point, by_head, tokens)
             hooks.read(point, edited, tokens)
             unread.discard(point)
@@ -131,26 +134,37 @@ def _compute_in_float32(
 ) -> None:
     """Make the modules of the copy take and give float32."""
     linears = {module: original for module, original in originals.items() if is_linear(original)}
-    caches = {original: _kernel_cache(original, state) for original in linears.values()}
+    groups = {module: shared_input_layers(module) for module in originals} if repeats else {}
+    groups = {module: group for module, group in groups.items() if group and set(group) <= linears.keys()}
+    grouped = {layer for group in groups.values() for layer in group}
+    # Each of these gets one kernel: a linear layer, or a module for its layers that share an input.
+    layers: dict[nn.Module, tuple[Any, ...]] = {}
+    layers |= {module: (original,) for module, original in linears.items() if module not in grouped}
+    layers |= {module: tuple(linears[layer] for layer in group) for module, group in groups.items()}
+    caches = {module: _kernel_cache(own, state) for module, own in layers.items()}
     if repeats:
-        pack_weights(caches.items())
-    for module, original in originals.items():
-        if module in linears:
-            vars(module)["forward"] = linear_kernel(
-                original, exact=exact, cache=caches[original], pack=repeats
-            )
+        pack_weights((own, caches[module]) for module, own in layers.items())
+    for module in originals:  # a module comes after its children
+        if module in groups:
+            fuse(module, joint_kernel(layers[module], cache=caches[module]))
+        elif module in layers:
+            kernel = linear_kernel(linears[module], exact=exact, cache=caches[module], pack=repeats)
+            vars(module)["forward"] = kernel
         elif isinstance(module, nn.Embedding):
             module.register_forward_hook(lambda _, __, rows: rows.float())
-        else:
+        elif module not in linears:
             upcast_parameters(module)
+            shorten_norm(module)
 
 
-def _kernel_cache(layer: nn.Linear, state: ModelState) -> dict[str, Any]:
-    """Where kernels keep a layer's weights in a layout of their own, until the weights change."""
-    sketch = state.sketches[id(layer.weight)]
-    if layer not in _kernel_caches or _kernel_caches[layer][0] != sketch:
-        _kernel_caches[layer] = sketch, {}
-    return _kernel_caches[layer][1]
+def _kernel_cache(layers: Sequence[nn.Linear], state: ModelState) -> dict[str, Any]:
+    """Where kernels keep these layers' weights in a layout of their own, until the weights change."""
+    weights = [weight for layer in layers for weight in (layer.weight, layer.bias) if weight is not None]
+    sketch = b"".join(state.sketches[id(weight)] for weight in weights)
+    by_size = _kernel_caches.setdefault(layers[0], {})
+    if len(layers) not in by_size or by_size[len(layers)][0] != sketch:
+        by_size[len(layers)] = sketch, {}
+    return by_size[len(layers)][1]
 
 
 def _fire(point: nn.Module, grid: Any, x: Float[Tensor, "1 token width"]) -> Tensor:

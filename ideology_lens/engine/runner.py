@@ -131,7 +131,9 @@ class Runner:
         return self.run(work, rows, lengths, contexts())
 
     def _contexts(self, rows: Sequence[int], lengths: Sequence[int]) -> Iterator[AbstractContextManager[Any]]:
-        yield torch.set_grad_enabled(self._gradients)
+        # Inference mode makes each call cheaper, but its tensors would trouble a hook that keeps them.
+        is_private = self._repeats and not self._hooked and self._packed is not None
+        yield torch.inference_mode() if is_private else torch.set_grad_enabled(self._gradients)
         if self._exact:
             yield torch.autocast(self.device.type, enabled=False)
         if self._hooked:

@@ -38,11 +38,12 @@ class Sampler:
         """Each row's token, from a uniform random number and the ids that the row holds so far."""
         if self.repetition_penalty != 1:
             logits = self._penalised(logits, seen)
-        best, greedy = logits.max(-1)
+        best = logits.amax(-1)
         if not best.isfinite().all():
             raise ValueError("The model's logits overflowed. Use a smaller alpha, or bfloat16 or float32.")
         if self.temperature == 0:
-            return greedy
+            # NumPy searches with vector instructions, which torch does not on a CPU.
+            return torch.from_numpy(logits.numpy().argmax(-1)) if logits.is_cpu else logits.argmax(-1)
 
         # Taking the best logit off first keeps a tiny temperature from overflowing.
         logits = (logits - best[:, None]) / self.temperature

@@ -106,7 +106,7 @@ def generate(
     if probes is not None:
         check_probes(probes)
         probes.source_.check(runner, any_model=any_model)
-        readout = readout_of(probes, probes.top_heads())
+        readout = readout_of(probes, probes.top_heads(), runner.device)
         neutral = float(neutral_scores(runner, probes)[probes.index(probes.top_heads())].mean())
 
     texts = list(map(prompt_text, listed))

@@ -1,7 +1,7 @@
 """The base class of everything that can be passed as a `steering`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from jaxtyping import Float
@@ -28,7 +28,7 @@ class Intervention(ABC):
         parameters: For each layer that it edits, the tensors that `change` needs.
     """
 
-    def __init__(self, sources: Sequence[Source], parameters: dict[int, Sequence[Tensor]]) -> None:
+    def __init__(self, sources: Sequence[Source], parameters: Mapping[int, Sequence[Tensor]]) -> None:
         self.sources = list(sources)
         self.parameters = parameters
         self._on_device: dict[tuple[int, torch.device], list[Tensor]] = {}
@@ -62,10 +62,15 @@ class Intervention(ABC):
         is_on: Float[Tensor, "token 1 1"],
     ) -> Tensor:
         """The edited activations. They follow the device and type of `x`, which is left as it is."""
-        if (layer, x.device) not in self._on_device:
-            self._on_device[layer, x.device] = [tensor.to(x.device) for tensor in self.parameters[layer]]
-        change = self.change(x, alpha.to(x.device), *self._on_device[layer, x.device])
-        return x + (change * is_on.to(x.device)).to(x.dtype)
+        device = x.device
+        if (layer, device) not in self._on_device:
+            with torch.inference_mode(False):  # these copies may serve a later pass that records gradients
+                self._on_device[layer, device] = [tensor.to(device) for tensor in self.parameters[layer]]
+        if alpha.device != device:
+            alpha = alpha.to(device)
+            is_on = is_on.to(device)
+        edited = torch.addcmul(x, self.change(x, alpha, *self._on_device[layer, device]), is_on)
+        return edited if edited.dtype == x.dtype else edited.to(x.dtype)
 
     def hooks(
         self, alpha: float | Sequence[float] | Tensor = 1.0, *, positions: Positions = None

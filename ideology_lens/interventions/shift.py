@@ -18,12 +18,14 @@ class Shift(Intervention):
 
     def __init__(self, sources: Sequence[Source], sides: Sides) -> None:
         self.sides = dict(sorted(sides.items()))
-        super().__init__(sources, {layer: list(pair) for layer, pair in self.sides.items()})
+        # `α · odd + |α| · even` is that, without a branch on the sign.
+        parts = {layer: [(high - low) / 2, (high + low) / 2] for layer, (low, high) in self.sides.items()}
+        super().__init__(sources, parts)
 
     def change(self, x: Tensor, alpha: Tensor, *parameters: Tensor) -> Tensor:
         """The vector, whatever the activations are."""
-        low, high = parameters
-        return torch.addcmul(alpha.clamp(min=0) * high, alpha.clamp(max=0), low, value=-1)
+        odd, even = parameters
+        return torch.addcmul(alpha * odd, alpha.abs(), even)
 
     def shift(self, alpha: float = 1.0) -> dict[int, Float[Tensor, "head d_head"]]:
         """What `alpha` adds to each steered layer. A site without heads has one, `d_model` wide."""

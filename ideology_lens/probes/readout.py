@@ -26,13 +26,13 @@ def check_probes(probes: Any) -> None:
     check_is_fitted(probes)
 
 
-def readout_of(probes: HeadProbes, heads: Sequence[Head]) -> Readout:
+def readout_of(probes: HeadProbes, heads: Sequence[Head], device: torch.device) -> Readout:
     """The mean score of these heads' probes."""
     layer_places, head_places = probes.index(heads)
     weights: dict[int, Tensor] = {}
     for place, head in zip(layer_places, head_places, strict=True):
         layer = probes.source_.layers[place]
-        weights.setdefault(layer, torch.zeros_like(probes.coef_[place]))
+        weights.setdefault(layer, torch.zeros(probes.coef_.shape[1:], device=device))
         weights[layer][head] = probes.coef_[place, head] / len(layer_places)
     intercept = float(probes.intercept_[layer_places, head_places].mean())
     return Readout(as_site(probes.source_.site), weights, intercept)

@@ -187,8 +187,8 @@ def trace(
     """
     check_probes(probes)
     heads = probes.top_heads(k) if heads is None else list(heads)
-    readout = readout_of(probes, heads)
     runner = Runner(model)
+    readout = readout_of(probes, heads, runner.device)
     probes.source_.check(runner, any_model=any_model)
     chat = probes.source_.chat if chat is None else chat
     chat_options = probes.source_.chat_options if chat_options is None else chat_options

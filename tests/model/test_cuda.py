@@ -1,4 +1,4 @@
-"""A card gives what the CPU gives, and keeps the work on the card."""
+"""A GPU gives what the CPU gives, and keeps the work on the GPU."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from tiny import PROMPTS
 
 import ideology_lens as il
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def test_capture_fit_trace_and_generate(folder, tiny_model, probes_for):
@@ -23,6 +23,16 @@ def test_capture_fit_trace_and_generate(folder, tiny_model, probes_for):
     np.testing.assert_allclose(*(il.trace(m, probes, PROMPTS[0]).scores for m in both), atol=1e-3)
     texts = [il.generate(m, PROMPTS, il.Steering(probes), [0, 3], max_new_tokens=5)["text"] for m in both]
     assert texts[0].equals(texts[1])
+
+
+def test_decode_steps_are_replayed_as_a_graph(folder, tiny_model, passes):
+    steering = il.Steering.from_vectors({1: torch.linspace(-2, 2, 64)}, "resid")
+    expected = il.generate(tiny_model, "Taxes", steering, [0, 1], max_new_tokens=12)
+    passes.clear()
+    found = il.generate(
+        il.load_model(folder("llama"), "cuda", "float32"), "Taxes", steering, [0, 1], max_new_tokens=12
+    )
+    assert found["text"].equals(expected["text"]) and len(passes) < expected["n_tokens"].max()
 
 
 def test_checks_streaming_and_ablation(folder, tiny_model):
@@ -47,7 +57,7 @@ def test_checks_streaming_and_ablation(folder, tiny_model):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_a_half_precision_model_spread_over_the_cards(folder, tiny_model, dtype):
+def test_a_half_precision_model_spread_over_the_gpus(folder, tiny_model, dtype):
     model = il.load_model(folder("llama"), dtype=dtype, device_map="auto")
     z, expected = il.capture(model, PROMPTS).cpu(), il.capture(tiny_model, PROMPTS)
     assert (z - expected).norm() < 0.1 * expected.norm()

@@ -1,12 +1,14 @@
 """Steering and the decode loop against plain Hugging Face."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 import torch
 import transformers
 from scipy import stats
 from tiny import PROMPTS
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import ideology_lens as il
 from ideology_lens.engine.sampling import Sampler
@@ -150,6 +152,26 @@ def test_each_prompt_is_read_once(tiny_model, probes_for, passes):
     il.generate(tiny_model, PROMPTS[:2], steering, [-1, 0, 1], max_new_tokens=2, samples=2)
     before_the_last = {tuple(ids[:n]) for ids in rows for n in range(1, len(ids))}
     assert passes[-2] == len(before_the_last) + 2 * 3
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
+def test_a_decode_step_can_be_recorded_once_and_replayed(folder, architecture, monkeypatch):
+    """As a CUDA graph would, a trace holds the step's kernels and none of its Python."""
+    model, replays = il.load_model(folder(architecture), "cpu", torch.float64), []
+    steering = il.Steering.from_vectors({1: torch.linspace(-2, 2, 64)}, "resid")
+
+    def write():
+        return il.generate(model, SOME, steering, [0, 1], max_new_tokens=9, stop=["e", "K"], measure=True)
+
+    def record(step, inputs):
+        traced = make_fx(step)(*inputs)
+        return lambda: replays.append(1) or traced(*inputs)
+
+    expected = write()
+    monkeypatch.setattr("ideology_lens.engine.decoders.can_record", lambda device: True)
+    monkeypatch.setattr("ideology_lens.engine.graphs.record", record)
+    pd.testing.assert_frame_equal(write(), expected, atol=1e-6)
+    assert len(replays) > 6
 
 
 def test_a_long_prompt_is_read_in_parts(pair):

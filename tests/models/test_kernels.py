@@ -17,6 +17,7 @@ from ideology_lens.models.kernels import (
     floats,
     int8,
     is_linear,
+    joint_kernel,
     linear_kernel,
     pack_weights,
     quantize,
@@ -133,8 +134,20 @@ def test_no_copy_loses_bits_or_doubles_memory(tmp_path):
     edited.weight[-1, 0] = 0.1
     layers = [published(), published(torch.bfloat16, folder=tmp_path), edited, published(torch.bfloat16)]
     caches = [{} for _ in layers]
-    pack_weights(zip(layers, caches, strict=True))
+    pack_weights(([layer], cache) for layer, cache in zip(layers, caches, strict=True))
     assert [cache["packed"] is not None for cache in caches] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("kind", ["published", "edited", "int8"])
+def test_a_joint_kernel_gives_its_layers_side_by_side(cpu, kind):
+    layers = [published().requires_grad_(False) for _ in range(3)]
+    layers[1].bias = None
+    if kind == "edited":
+        layers[2].weight[0, 0] = 0.1
+    x = torch.randn(3, 576)
+    expected = torch.cat([layer(x) for layer in layers], dim=-1)
+    output = joint_kernel([Int8Linear(layer) for layer in layers] if kind == "int8" else layers, cache={})(x)
+    assert (output - expected).norm() < (0.03 if kind == "int8" else 1e-6) * expected.norm()
 
 
 def test_only_plain_and_int8_layers_have_a_kernel():

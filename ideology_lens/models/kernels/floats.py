@@ -51,20 +51,17 @@ def upcast_product(weight: Tensor) -> Product:
     return multiply
 
 
-def packed_product(weight: Weight) -> Product | None:
-    """A product with a 16-bit copy of the weights, or None where that would lose bits or double memory.
+def packed_product(*weights: Weight) -> Product | None:
+    """A product with a 16-bit copy of the stacked weights, unless it would lose bits or double memory.
 
     A decode step is bound by reading the weights, and a packed copy is read fastest.
     """
-    if not weight.is_cpu:
-        return None
-    if weight.dtype == torch.float32:
-        return _half(weight)
     # A copy of 16-bit weights is as large as they are. It is made only for weights that are mapped from their
     # checkpoint, whose pages count as resident but which the system reclaims when it needs the room.
-    is_mapped = not weight.untyped_storage().resizable()
-    if weight.itemsize != 2 or not is_mapped:
+    is_mapped = not any(weight.untyped_storage().resizable() for weight in weights)
+    if not weights[0].is_cpu or (weights[0].dtype != torch.float32 and not is_mapped):
         return None
+    weight = torch.cat(weights) if len(weights) > 1 else weights[0]
     return _bfloat16(weight) if packs_bfloat16(weight) else _half(weight)
 
 
@@ -108,7 +105,8 @@ def _half(weight: Weight) -> Product | None:
         return None
     # A power of two moves the largest weight just under 2**15, without rounding. Then float16 holds every
     # bfloat16 weight down to 2**-32 of the largest, and smaller ones to within 2**-40 of the largest.
-    scale = 2.0 ** (15 - math.frexp(largest)[1])
+    # Weights of the usual size need none: float16's least step is then below float32's rounding of a sum.
+    scale = 1.0 if 2**-2 <= largest < 2**15 else 2.0 ** (15 - math.frexp(largest)[1])
     scaled = torch.empty(weight.shape, dtype=torch.float32, device="cpu")
     for source, block in zip(blocks(weight), blocks(scaled), strict=True):
         block.copy_(source).mul_(scale)
@@ -116,7 +114,7 @@ def _half(weight: Weight) -> Product | None:
             return None
     multiply = operators.fbgemm_half(scaled)
     inverse = torch.tensor(1 / scale, dtype=torch.float32, device="cpu")
-    return lambda x: multiply(x).mul_(inverse)
+    return multiply if scale == 1 else lambda x: multiply(x).mul_(inverse)
 
 
 def _half_with_tail(weight: Weight) -> Product | None:

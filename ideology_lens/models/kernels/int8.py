@@ -7,6 +7,7 @@ arXiv 2404.00456). It needs no calibration data, and each token keeps its own sc
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import torch
@@ -49,9 +50,14 @@ class Int8Matrix:
 
     def multiply(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
         """The product with activations that are rounded to int8 too."""
+        rounded, peaks = self.round(x)
+        return self.product.multiply(rounded).mul_(peaks)
+
+    def round(self, x: Float[Tensor, "... d_in"]) -> tuple[Tensor, Float[Tensor, "... 1"]]:
+        """The activations as `product.multiply` takes them, and each token's scale."""
         rotated = self._transform(x)
         peaks = rotated.abs().amax(-1, keepdim=True).clamp_min_(_TINY)
-        return self.product.multiply(self.product.prepare(rotated.div_(peaks))).mul_(peaks)
+        return self.product.prepare(rotated.div_(peaks)), peaks
 
     def multiply_exactly(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
         """The product in float32 arithmetic."""
@@ -64,6 +70,25 @@ class Int8Matrix:
 
     def _transform(self, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_in"]:
         return self._rotate(x if self.input_scales is None else x * self.input_scales)
+
+
+def joint_product(matrices: Sequence[Int8Matrix]) -> Product:
+    """The products of several matrices with one input, side by side. It is rounded once where it can be."""
+    first = matrices[0]
+    shares_rounding = [
+        matrix.input_scales is first.input_scales and matrix.product.prepare is first.product.prepare
+        for matrix in matrices
+    ]
+
+    def multiply(x: Tensor) -> Tensor:
+        rounded, peaks = first.round(x)
+        parts = [
+            matrix.product.multiply(rounded).mul_(peaks) if shares else matrix.multiply(x)
+            for matrix, shares in zip(matrices, shares_rounding, strict=True)
+        ]
+        return torch.cat(parts, dim=-1)
+
+    return multiply
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..internals.operators import LazyMatrix, Product
 from .floats import packed_product, packs_bfloat16, plain_product
+from .int8 import joint_product
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _MAX_WORKERS = 8  # each holds one layer in float32
@@ -51,7 +52,7 @@ def linear_kernel(module: nn.Linear, *, exact: bool, cache: dict[str, Any], pack
         weight.check_unedited()
         product = weight.source.multiply_exactly if exact else weight.source.multiply
     elif pack and not (exact and packs_bfloat16(weight)):
-        product = _packed(module, cache)
+        product = _packed([module], cache)
     multiply = product or plain_product(weight.detach(), exact=exact)
     bias = None if module.bias is None else module.bias.detach().float()
 
@@ -65,9 +66,26 @@ def linear_kernel(module: nn.Linear, *, exact: bool, cache: dict[str, Any], pack
     return lambda x: apply(x) if x.ndim > 1 else apply(x[None])[0]  # FBGEMM takes no lone vector
 
 
-def pack_weights(layers: Iterable[tuple[nn.Linear, dict[str, Any]]]) -> None:
-    """Fill the caches of these layers on several cores. `linear_kernel` would fill them on one."""
-    missing = [(module, cache) for module, cache in layers if "packed" not in cache]
+def joint_kernel(modules: Sequence[nn.Linear], *, cache: dict[str, Any]) -> Product:
+    """The outputs of layers that share an input, side by side, in few calls and with no gradient."""
+    weights = [module.weight for module in modules]
+    lazy = [weight for weight in weights if isinstance(weight, LazyMatrix)]
+    for weight in lazy:
+        weight.check_unedited()
+    multiply = joint_product([weight.source for weight in lazy]) if lazy else _packed(modules, cache)
+    if multiply is None:
+        kernels = [linear_kernel(module, exact=False, cache={}) for module in modules]
+        return lambda x: torch.cat([kernel(x) for kernel in kernels], dim=-1)
+    if all(module.bias is None for module in modules):
+        return multiply
+    biases = [torch.zeros(module.out_features) if module.bias is None else module.bias for module in modules]
+    bias = torch.cat(biases).detach().float()
+    return lambda x: multiply(x).add_(bias)
+
+
+def pack_weights(layers: Iterable[tuple[Sequence[nn.Linear], dict[str, Any]]]) -> None:
+    """Fill the cache of each layer, or of each group for `joint_kernel`, on several cores."""
+    missing = [(modules, cache) for modules, cache in layers if "packed" not in cache]
     if missing:
         for_each_layer(lambda layer: _packed(*layer), missing)
 
@@ -81,10 +99,10 @@ def for_each_layer(pack: Callable[[Any], object], layers: Iterable[Any]) -> None
         libc.malloc_trim(0)
 
 
-def _packed(module: nn.Linear, cache: dict[str, Any]) -> Product | None:
+def _packed(modules: Sequence[nn.Linear], cache: dict[str, Any]) -> Product | None:
     if "packed" not in cache:
-        weight = module.weight
-        cache["packed"] = None if isinstance(weight, LazyMatrix) else packed_product(weight.detach())
+        weights = [module.weight.detach() for module in modules]
+        cache["packed"] = None if isinstance(weights[0], LazyMatrix) else packed_product(*weights)
     return cache["packed"]
 
 

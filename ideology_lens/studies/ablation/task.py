@@ -57,7 +57,7 @@ class Task:
         self.readout = None
         if metric.probes is not None:
             metric.probes.source_.check(runner, any_model=options.any_model)
-            self.readout = readout_of(metric.probes, metric.heads)
+            self.readout = readout_of(metric.probes, metric.heads, runner.device)
 
         self.logit_width = self.on_logits.width if self.on_logits else 1
         whole = metric.needs_loss or self.logit_width > 1
