@@ -78,7 +78,9 @@ def joint_kernel(modules: Sequence[nn.Linear], *, cache: dict[str, Any]) -> Prod
         return lambda x: torch.cat([kernel(x) for kernel in kernels], dim=-1)
     if all(module.bias is None for module in modules):
         return multiply
-    biases = [torch.zeros(module.out_features) if module.bias is None else module.bias for module in modules]
+    biases: list[Tensor] = [
+        torch.zeros(module.out_features) if module.bias is None else module.bias for module in modules
+    ]
     bias = torch.cat(biases).detach().float()
     return lambda x: multiply(x).add_(bias)
 
