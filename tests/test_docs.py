@@ -23,6 +23,7 @@ from ideology_lens.studies.dialing import trials
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -30,15 +31,26 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("file", sorted(ROOT.glob("docs/tutorials/*.ipynb")), ids=lambda file: file.stem)
-def test_a_tutorial_runs_and_gives_the_results_that_it_shows(file, tmp_path):
-    def results(notebook):
-        outputs = (out for cell in notebook.cells for out in cell.get("outputs", []))
-        return [out.execution_count for out in outputs if out.output_type == "execute_result"]
+def shown(cell):
+    """The words and the numbers that a cell prints or returns."""
+    outputs = [
+        out for out in cell.outputs if out.output_type == "execute_result" or out.get("name") == "stdout"
+    ]
+    text = "".join(out.get("text") or out.data["text/plain"] for out in outputs)
+    return NUMBER.sub(" ", text).split(), [float(number) for number in NUMBER.findall(text)]
 
-    assert results(NotebookClient(nbformat.read(file, 4)).execute(cwd=tmp_path)) == results(
-        nbformat.read(file, 4)
-    )
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("docs/tutorials/*.ipynb")), ids=lambda file: file.stem)
+def test_a_tutorial_gives_the_results_that_it_shows(file, tmp_path):
+    rerun = NotebookClient(nbformat.read(file, 4)).execute(cwd=tmp_path)
+    for stored, cell in zip(nbformat.read(file, 4).cells, rerun.cells, strict=True):
+        if cell.cell_type != "code":
+            continue
+        words, numbers = shown(cell)
+        if "generated" in cell.metadata.get("tags", ()):  # another CPU's rounding can change a token
+            assert words[0] == shown(stored)[0][0], cell.source
+        else:
+            assert shown(stored) == (words, pytest.approx(numbers, rel=0.02, abs=0.011)), cell.source
 
 
 class ByLength:

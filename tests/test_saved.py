@@ -11,7 +11,7 @@ import ideology_lens as il
 Z = torch.linspace(-1, 1, 2 * 3 * 8 * 8).view(2, 3, 8, 8).sin()
 
 
-def readings(folder):
+def outputs(folder):
     study, steering = (
         il.load_study(folder / "study.safetensors"),
         il.load_steering(folder / "steering.safetensors"),
@@ -28,5 +28,5 @@ def readings(folder):
     "folder", sorted(Path(__file__).with_name("saved").iterdir()), ids=lambda path: path.name
 )
 def test_a_released_format_opens(folder):
-    expected = json.loads((folder / "readings.json").read_text())
-    assert readings(folder) == {name: pytest.approx(values, abs=1e-4) for name, values in expected.items()}
+    expected = json.loads((folder / "outputs.json").read_text())
+    assert outputs(folder) == {name: pytest.approx(values, abs=1e-4) for name, values in expected.items()}

@@ -75,8 +75,8 @@ def outlets(
         about = f"US outlets ({traffic} traffic), rated on five steps by Media Bias/Fact Check."
     else:
         path = Path(file).expanduser()
-        reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
-        rated = read_ratings(path, ["moniker_name"], "bias_mean", AD_FONTES_SCALE, **reading)
+        options: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
+        rated = read_ratings(path, ["moniker_name"], "bias_mean", AD_FONTES_SCALE, **options)
         table = rated.assign(id=rated["moniker_name"], name=rated["moniker_name"])
         sources = [path]
         about = f"Outlets rated by Ad Fontes Media, divided by {AD_FONTES_SCALE}."

@@ -62,8 +62,8 @@ def parties(
         about = "Parties with expert ratings in ParlGov."
     else:
         path = Path(file).expanduser()
-        reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
-        table = _manifestos(path, reading)
+        options: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
+        table = _manifestos(path, options)
         sources = [path]
         about = f"Parties at their latest election in the Manifesto Project, RILE divided by {RILE_SCALE}."
     table = table.assign(category=table["country"])
@@ -96,8 +96,8 @@ def _latest_name(names: str) -> str:
     return " ".join(words if len(words) > 1 else names.replace("|", " ").split())
 
 
-def _manifestos(path: Path, reading: dict[str, Any]) -> pd.DataFrame:
-    rows = read_ratings(path, ["countryname", "partyname", "date"], "rile", RILE_SCALE, **reading)
+def _manifestos(path: Path, options: dict[str, Any]) -> pd.DataFrame:
+    rows = read_ratings(path, ["countryname", "partyname", "date"], "rile", RILE_SCALE, **options)
     rows = rows[rows["countryname"] != "United States"]
     with naming(path):
         odd_dates = rows["date"][~rows["date"].str.match(r"(1[89]|20)\d\d")]
