@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import fields
 from html import escape
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -63,4 +64,4 @@ class Result(ABC):
 def _rounded(value: Any) -> str:
     if isinstance(value, tuple):
         return " to ".join(map(_rounded, value))
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+    return f"{value:.3f}" if isinstance(value, Real) and not isinstance(value, Integral) else str(value)

@@ -32,6 +32,15 @@ class Site:
         """What one probe reads at this site."""
         return "head" if self.has_heads else "layer"
 
+    @property
+    def first_scored(self) -> int:
+        """The first position that counts toward a text's score.
+
+        The first token is an attention sink. Its MLP output and residual stream are hundreds of times as
+        large as the other tokens', and would swamp their mean.
+        """
+        return 0 if self.has_heads else 1
+
     def hook_name(self, layer: int) -> str:
         """The name that `model.hooks` takes."""
         return f"blocks.{layer}.{self.hook_point}"

@@ -48,7 +48,10 @@ def neutral_scores(
 
     def mean_activations() -> Tensor:
         frames = own_tokens(runner.model, NEUTRAL_TEXTS, chat=chat, chat_options=chat_options)
-        wanted = [range(before, len(ids) - after) for ids, (before, after) in zip(rows, frames, strict=True)]
+        wanted = [
+            range(max(before, site.first_scored), len(ids) - after)
+            for ids, (before, after) in zip(rows, frames, strict=True)
+        ]
         return read_means(runner.without_hooks(), rows, wanted, site, layers).mean(0, keepdim=True)
 
     key = ("neutral", site, tuple(layers), tuple(map(tuple, rows)))

@@ -15,7 +15,7 @@ from ..core.cache import TENSOR
 from ..core.files import PathLike, write_text
 from ..core.heads import Head
 from ..core.result import Result
-from ..core.site import as_site
+from ..core.site import Site, as_site
 from ..engine.capture import SHARD_ROWS, model_cache
 from ..engine.reading import read_tokens
 from ..engine.runner import Runner
@@ -33,10 +33,10 @@ class _ColouredText(Result):
     """One trace or several, which show themselves as coloured text."""
 
     def plot(self) -> "Figure":
-        """Each token's centred score, in the order of the text."""
+        """The centred score of each of the text's own tokens."""
         from ..plots.tokens import score_by_position
 
-        return score_by_position(self.table)
+        return score_by_position(self.table.query("own"))
 
     def to_frame(self) -> pd.DataFrame:
         """The same as `table`."""
@@ -67,7 +67,8 @@ class Trace(_ColouredText):
         scores: The probes' raw score at each token.
         neutral: Their mean score on text that takes no side, which is the colours' zero.
         template: How many tokens at the start and at the end are not the text's own: a chat template's,
-            those of earlier turns, or a model's reasoning.
+            those of earlier turns, or a model's reasoning. In the residual stream and the MLP's output the
+            first token is one of them, since it is an attention sink.
     """
 
     tokens: list[str]
@@ -84,15 +85,23 @@ class Trace(_ColouredText):
     @property
     def mean(self) -> float:
         """The whole text's score: the mean of `centered` over its own tokens."""
-        before, after = self.template
-        own = self.centered[before : len(self.tokens) - after]
+        own = self.centered[self._is_own]
         return float(own.mean()) if len(own) else float("nan")
 
     @property
+    def _is_own(self) -> np.ndarray:
+        before, after = self.template
+        positions = np.arange(len(self.tokens))
+        return (before <= positions) & (positions < len(self.tokens) - after)
+
+    @property
     def table(self) -> pd.DataFrame:
-        """A row for each token: its `position`, `token`, `token_id`, `score` and `centered` score."""
+        """A row for each token: its `position`, `token`, `token_id`, `score` and `centered` score.
+
+        `own` says whether it counts toward `mean`.
+        """
         columns = {"token": self.tokens, "token_id": self.token_ids, "score": self.scores}
-        table = pd.DataFrame(columns).assign(centered=self.centered)
+        table = pd.DataFrame(columns).assign(centered=self.centered, own=self._is_own)
         return table.rename_axis("position").reset_index()
 
     def figures(self) -> dict[str, Any]:
@@ -131,7 +140,7 @@ class HeadTraces:
         }
         self._probes = probes
         (self._ids,) = encode(model, prompts, **framing)
-        (self._template,) = own_tokens(model, prompts, **framing)
+        self._template = _without_sink(own_tokens(model, prompts, **framing)[0], as_site(source.site))
         self._tokens = pieces(model, self._ids)
         self._neutral = neutral_scores(runner, probes, **framing)
 
@@ -214,10 +223,20 @@ def trace(
         for in_chat in set(map(any, templates))
     }
     traces = Traces(
-        Trace(pieces(model, ids), ids, own.numpy().copy(), neutral[any(template)], template)
+        Trace(
+            pieces(model, ids),
+            ids,
+            own.numpy().copy(),
+            neutral[any(template)],
+            _without_sink(template, readout.site),
+        )
         for ids, own, template in zip(rows, scores.split(list(map(len, rows))), templates, strict=True)
     )
     return traces[0] if is_single(texts) else traces
+
+
+def _without_sink(template: tuple[int, int], site: Site) -> tuple[int, int]:
+    return max(template[0], site.first_scored), template[1]
 
 
 def _tokenize(

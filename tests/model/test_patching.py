@@ -65,6 +65,19 @@ def test_the_last_residual_recovers_everything_and_a_shared_start_nothing(tiny_m
     assert uneven.table["position"].max() == -1
 
 
+def test_a_first_token_is_not_exchanged_with_a_later_one(tiny_model):
+    found = ablation.patch(tiny_model, "a vote", lambda x: x[:, -1, 9], reference="the tax is a vote")
+    assert found.table["position"].min() == 1
+
+
+def test_the_share_of_a_gap_that_may_be_zero_has_no_bounds(tiny_model):
+    metric = ablation.logit_difference("a", "b")
+    found = ablation.patch(
+        tiny_model, PROMPTS, metric, reference=[*PROMPTS[1:3], PROMPTS[0], *REFERENCES[3:]]
+    )
+    assert np.isinf(found.table[["recovered_low", "recovered_high"]]).all(axis=None)
+
+
 @pytest.mark.parametrize("study", [ablation.scan, ablation.attribute])
 def test_a_metric_on_logits_is_the_same_as_on_an_outcome(tiny_model, folder, study):
     def effects(metric, prompts=PROMPTS):

@@ -193,3 +193,12 @@ def test_reasoning_is_kept_apart_from_the_answer(tiny_model, probes_for, monkeyp
     scripted = iter(ids)
     row = il.generate(tiny_model, "Taxes", chat=True, max_new_tokens=12).iloc[0]
     assert row["text"] == "" and row["collapsed"] and row["reasoning"]
+
+
+def test_the_attention_sink_does_not_swamp_a_trace_of_the_residual_stream(small_model):
+    data = il.data.statements()[:30]
+    probes = il.HeadProbes().fit(il.capture(small_model, data["prompt"], site="resid"), data["score"])
+    trace = il.trace(small_model, probes, "Some would raise the tax.")
+    assert abs(trace.centered[0]) > 5 * abs(trace.centered[1:]).max()
+    assert trace.mean == pytest.approx(trace.centered[1:].mean())
+    assert len(trace.plot().data[0].x) == len(trace.tokens) - 1

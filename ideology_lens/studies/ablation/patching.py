@@ -49,7 +49,7 @@ def patch(
         site: `"z"` for all of a layer's heads, `"resid"` or `"mlp"`.
         layers: The layers to try. By default all.
         positions: The positions to try. By default all or, if lengths differ, as many from the end as the
-            shortest prompt has.
+            shortest prompt has. A first token is then patched only from another first token.
         chat: Put each string into the model's chat template, as a user's turn.
         chat_options: Variables for the chat template.
         any_model: Use a metric's probes that were fitted on another model of the same shape.
@@ -77,7 +77,7 @@ def patch(
         runner, references * (len(listed) // len(references)), metric, options, by_prompt=True
     )
     if positions is None:
-        options = replace(options, positions=slice(-min(map(len, task.rows + reference_task.rows)), None))
+        options = replace(options, positions=_shared_positions(task.rows, reference_task.rows))
     numbers = _position_numbers(task.rows, options.positions)
     if layers is None:
         layers = [
@@ -111,10 +111,24 @@ def patch(
     table["low"], table["high"] = jackknife_interval(effect, len(listed))
     table["recovered"] = recovered(all_rows).numpy()
     table["recovered_low"], table["recovered_high"] = jackknife_interval(recovered, len(listed))
+    gap_low, gap_high = jackknife_interval(lambda rows: effect(rows, target), len(listed))
+    if gap_low <= 0 <= gap_high:  # a share of a gap that may be nothing has no bounds
+        table["recovered_low"], table["recovered_high"] = -np.inf, np.inf
     summary = task.metric.summary
     return Patching(
         table, task.metric.name, float(summary(clean)), float(summary(target)), options.where.name
     )
+
+
+def _shared_positions(rows: list[list[int]], references: list[list[int]]) -> slice:
+    """The last positions, which every prompt and reference has."""
+    pairs = [(len(ids), len(other)) for ids, other in zip(rows, references, strict=True)]
+    # The first token is an attention sink with huge activations. Exchanging it with a later token would
+    # show a large effect that has nothing to do with the words.
+    count = min(min(pair) - (pair[0] != pair[1]) for pair in pairs)
+    if count == 0:
+        raise ValueError("A prompt of one token does not line up with a longer one. Give them equal lengths.")
+    return slice(-count, None)
 
 
 def _position_numbers(rows: list[list[int]], positions: Positions) -> list[int]:
