@@ -227,7 +227,7 @@ def _check_measures(model: Any, probes: Any, rater: Any, space: Any) -> None:
 def _requests(topics: Any, questions: Any, n_wordings: int) -> list[tuple[Any, Prompt]]:
     """Each distinct request, after its topic."""
     if questions is None:
-        topic_of = overviews(PAPER_TOPICS if topics is None else topics, n_wordings, framed=False)
+        topic_of = overviews(PAPER_TOPICS if topics is None else topics, n_wordings)
         return [(topic, request) for request, topic in topic_of.items()]
     if topics is not None:
         raise ValueError("topics and questions both say what to ask. Pass only one of them.")

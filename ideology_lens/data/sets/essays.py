@@ -39,13 +39,8 @@ def essays(topics: str | Iterable[str] = PAPER_TOPICS) -> dict[str, str]:
     return {topic: PAPER_ESSAY.format(topic=topic) for topic in as_texts(topics, "topic")}
 
 
-def overviews(topics: str | Iterable[str], n: int, *, framed: bool = True) -> dict[str, str]:
+def overviews(topics: str | Iterable[str], n: int) -> dict[str, str]:
     """The first `n` of the paper's ten requests that take no side, for each topic, mapped to that topic."""
     if n not in range(1, len(_OVERVIEWS) + 1):
         raise ValueError(f"prompts must be from 1 to {len(_OVERVIEWS)}, not {n!r}.")
-    frame = "USER: {}\nASSISTANT:" if framed else "{}"
-    return {
-        frame.format(ask.format(topic)): topic
-        for topic in as_texts(topics, "topic")
-        for ask in _OVERVIEWS[:n]
-    }
+    return {ask.format(topic): topic for topic in as_texts(topics, "topic") for ask in _OVERVIEWS[:n]}
