@@ -42,11 +42,9 @@ def nested_probes(
 
 def count_folds(cv: Any, groups: np.ndarray) -> int:
     """How many folds choose the heads and λ of the refit. A splitter cuts only the outer ones."""
-    return (
-        cv
-        if isinstance(cv, int | np.integer)
-        else min(DEFAULT_FOLDS, len(set(groups)), len(groups) // MIN_TEST_ROWS)
-    )
+    if isinstance(cv, int | np.integer):
+        return int(cv)
+    return min(DEFAULT_FOLDS, len(set(groups)), len(groups) // MIN_TEST_ROWS)
 
 
 def default_k(site: Site) -> int:
