@@ -246,4 +246,7 @@ if __name__ == "__main__":
             continue
         trial, settings = PARTS[part]
         for seed, setting in enumerate(settings):
-            print(part, setting, simulate(trial, setting, runs, seed).round(3).to_dict(), flush=True)
+            # The mean of so noisy an estimate needs more runs to show whether it is zero.
+            is_noisy = part == "study" and not setting.signal and setting.entities <= 20
+            found = simulate(trial, setting, 4 * runs if is_noisy else runs, seed)
+            print(part, setting, found.round(3).to_dict(), flush=True)

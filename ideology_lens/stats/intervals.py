@@ -112,10 +112,10 @@ def correlation_interval(
         # On noise each pair of rows counts twice, since either one helps to predict the other. That doubles
         # the variance, unseen by leaving rows out of fixed predictions, and choosing heads fattens the tails.
         # With signal both fade, but the refit learns from more rows than any fold did, so the truth tends to
-        # lie higher. The two constants were set by simulation.
+        # lie higher, most of all with few rows. The constants were set by simulation.
         signal = estimate.clip(0, 1)
         below = margin * np.sqrt(2.5 - 1.5 * signal)
-        above = margin * np.sqrt(2.5 + 1.5 * signal)
+        above = margin * np.sqrt(2.5 + max(1.5, 200 / n) * signal)
     with np.errstate(divide="ignore"):
         low = np.tanh(np.arctanh(estimate.clip(-1, limit)) - below)
         high = np.tanh(np.arctanh(estimate.clip(-limit, 1)) + above)
