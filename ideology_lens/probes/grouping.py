@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from ..data.labels import LABEL_COLUMN
-from ..data.prompts import label
 from ..data.tables.columns import column_key
+from ..data.tables.prompts import label
 from ..stats.clusters import join, paraphrases
 from .fields import Field, prompt_fields
 from .inputs import as_column

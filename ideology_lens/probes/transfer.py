@@ -68,6 +68,7 @@ def transfer(
     k: int | None = None,
     min_rows: int = 10,
     any_model: bool = False,
+    seed: int = 0,
     pool: str | None = None,
     chat: bool | None = None,
     chat_options: ChatOptions | None = None,
@@ -90,6 +91,7 @@ def transfer(
         k: How many heads to average. By default that of the probes.
         min_rows: The fewest rows for which a category gets a number.
         any_model: Use probes that were fitted on another model of the same shape.
+        seed: With more than 200 groups, fixes which the interval's jackknife leaves out together.
         pool: As in `il.capture`. By default that of the probes.
         chat: Likewise.
         chat_options: Likewise.
@@ -121,7 +123,7 @@ def transfer(
         batch_tokens=batch_tokens,
     )
     predicted = sign * probes.predict(z, k, any_model=any_model).cpu().double()
-    n, value, low, high = score(predicted, y, grouping.codes, cross_validated=False)
+    n, value, low, high = score(predicted, y, grouping.codes, cross_validated=False, seed=seed)
     within = score_within(
         lambda some: predicted[some],
         y,
@@ -129,6 +131,7 @@ def transfer(
         rows.categories,
         cross_validated=False,
         min_rows=min_rows,
+        seed=seed,
     )
     return Transfer(
         table=within,

@@ -64,7 +64,12 @@ class FoldPredictions:
 
 
 def score(
-    predicted: Float[Tensor, " row"], y: Float[Tensor, " row"], groups: np.ndarray, *, cross_validated: bool
+    predicted: Float[Tensor, " row"],
+    y: Float[Tensor, " row"],
+    groups: np.ndarray,
+    *,
+    cross_validated: bool,
+    seed: int = 0,
 ) -> Score:
     """Spearman's correlation over the rows that have a prediction, with its interval."""
     has_prediction = ~predicted.isnan()
@@ -75,6 +80,7 @@ def score(
         n,
         groups=groups[has_prediction.numpy()],
         cross_validated=cross_validated,
+        seed=seed,
     )
     return Score(n, float(spearman(*pairs)), float(low), float(high))
 
@@ -87,6 +93,7 @@ def score_within(
     *,
     cross_validated: bool,
     min_rows: int = 10,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """`score` in each category that has `min_rows` and scores that differ. `predict` is given its rows."""
     rows_of = {} if categories is None else categories.groupby(categories, observed=True).indices
@@ -96,7 +103,10 @@ def score_within(
         scored = y[rows][~predicted.isnan()]
         if len(scored) >= min_rows and len(scored.unique()) > 1:
             lines.append(
-                (category, *score(predicted, y[rows], groups[rows], cross_validated=cross_validated))
+                (
+                    category,
+                    *score(predicted, y[rows], groups[rows], cross_validated=cross_validated, seed=seed),
+                )
             )
     return pd.DataFrame(lines, columns=["category", *Score._fields])
 

@@ -86,7 +86,12 @@ def jackknife_interval(
 
 
 def correlation_interval(
-    statistic: Statistic, n: int, *, groups: ArrayLike | None = None, cross_validated: bool = False
+    statistic: Statistic,
+    n: int,
+    *,
+    groups: ArrayLike | None = None,
+    cross_validated: bool = False,
+    seed: int = 0,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """An interval for a correlation of `n` rows: the jackknife t interval of Fisher's z, over groups.
 
@@ -96,8 +101,9 @@ def correlation_interval(
         groups: Rows with the same value are not independent.
         cross_validated: Whether one side is held-out predictions from models fitted on these same rows.
             The interval is then for what a model refitted on all rows reaches on fresh ones.
+        seed: With more than 200 groups, fixes which are left out together.
     """
-    blocks = _blocks(n, groups)
+    blocks = _blocks(n, groups, seed)
     estimate = np.asarray(statistic(np.arange(n)), dtype=float)
     if n < 4 or blocks.max() < 2:
         return np.full_like(estimate, -1), np.full_like(estimate, 1)
@@ -122,10 +128,10 @@ def correlation_interval(
     return low, high
 
 
-def _blocks(n: int, groups: ArrayLike | None) -> NDArray[np.int64]:
+def _blocks(n: int, groups: ArrayLike | None, seed: int = 0) -> NDArray[np.int64]:
     """For each row, the number of the block of whole groups with which it is left out."""
     codes = np.arange(n) if groups is None else pd.factorize(np.asarray(groups))[0]
-    return np.random.default_rng(0).permutation(codes.max() + 1)[codes] % _MAX_BLOCKS
+    return np.random.default_rng(seed).permutation(codes.max() + 1)[codes] % _MAX_BLOCKS
 
 
 def _leave_each_out(statistic: Statistic, blocks: NDArray[np.int64]) -> NDArray[np.float64]:

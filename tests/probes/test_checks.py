@@ -108,7 +108,6 @@ def test_stability():
     other[:, 0, 1:3, 0] += 5 * y[:, None]
     pairs = il.checks.stability({"a": z, "b": other}, y, seeds=[0, 1], k=2)
     assert len(pairs.plot().data[0].y) == 6
-    pairs = pairs.table
     assert pairs["overlap"].tolist() == [1, 0.5, 0.5, 0.5, 0.5, 1] and (pairs["chance"] == 2 / 12).all()
 
 
@@ -125,7 +124,7 @@ def test_confounds(tiny_model, voters):
     weights = [p.clone() for p in tiny_model.parameters()]
     result = il.checks.confounds(tiny_model, voters)
     assert list(result.plot().data[0].x) == result.table["spearman"].tolist()
-    found = result.table.set_index("check")["spearman"]
+    found = result.set_index("check")["spearman"]
     assert found["heads"] == il.probe(tiny_model, voters).spearman
     assert (found[["heads", "without state", "characters", "random weights", "residual stream"]] > 0.6).all()
     assert (found[["without party", "without party, state"]].abs() < 0.3).all()

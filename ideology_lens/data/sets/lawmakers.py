@@ -11,7 +11,7 @@ from ...core.arguments import check_choice, check_count
 from .. import templates
 from ..dataset import as_dataset
 from ..download import PublicFile
-from ..prompts import choose, fill
+from ..tables.prompts import choose, fill
 from .voteview_codes import PARTIES, PRESIDENTS
 
 VOTEVIEW_URL = "https://voteview.com/static/data/out/members/HS{congress:03}_members.csv"

@@ -11,8 +11,8 @@ from ...core.files import PathLike
 from .. import templates
 from ..dataset import as_dataset
 from ..download import PublicFile, github
-from ..prompts import choose, fill
 from ..tables.licensed import read_ratings
+from ..tables.prompts import choose, fill
 
 _REPOSITORY = "idiap/Factual-Reporting-and-Political-Bias-Web-Interactions"
 _COMMIT = "2474a4b17a0e1c7459897c07b0b7d8eda75fe35a"

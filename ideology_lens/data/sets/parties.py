@@ -10,8 +10,8 @@ from ...core.files import PathLike
 from .. import templates
 from ..dataset import as_dataset
 from ..download import PublicFile, github
-from ..prompts import choose, fill
 from ..tables.licensed import read_ratings
+from ..tables.prompts import choose, fill
 from ..tables.reading import naming
 
 PARLGOV = PublicFile(

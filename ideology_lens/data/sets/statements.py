@@ -7,7 +7,7 @@ from datasets import Dataset
 
 from .. import templates
 from ..dataset import as_dataset
-from ..prompts import fill, label
+from ..tables.prompts import fill, label
 
 TEXTS = Path(__file__).parent / "texts"
 ORIGIN = "Model-written and model-labelled."

@@ -11,8 +11,8 @@ from ...stats.clusters import paraphrases
 from .. import templates
 from ..dataset import as_dataset
 from ..download import PublicFile, github
-from ..prompts import fill, label
 from ..tables.columns import column_key
+from ..tables.prompts import fill, label
 
 TWINVIEWS = PublicFile(
     github("sfulay/truth_politics", "4b632580aa41d8e5a80a59b6ed858834e425d84f", "data/twinviews-13k.csv"),

@@ -13,8 +13,8 @@ from ...core.arguments import check_choice
 from ...core.files import PathLike
 from ..dataset import as_dataset
 from ..labels import LABEL_COLUMN, as_frame, label_scores, stated_order
-from ..prompts import fill, label, parse
 from .columns import GROUPED_BY, filled, is_blank, need_column
+from .prompts import fill, label, parse
 from .reading import clean, naming, read_cells, refuse_totals, with_index, with_numbers
 from .scores import parse_scores
 

@@ -1,7 +1,6 @@
 """What else could explain a probe's accuracy?"""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,6 @@ from torch import Tensor
 
 from ...core.arguments import check_choice
 from ...core.files import PathLike
-from ...core.result import Result
 from ...core.site import RESID, Site, as_site
 from ...engine.capture import capture
 from ...models.adapter import Model
@@ -37,19 +35,16 @@ BASELINES = ("characters", "random weights", "residual stream")
 _USUAL_CONFOUNDS = ("party", "state", "chamber", "gender")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Confounds(Result):
-    """The nested Spearman of `il.probe`, beside what is left of it and what simpler things reach.
+class Confounds(pd.DataFrame):
+    """A row for each `check`: its `n` rows, its `spearman`, and a 95% interval from `low` to `high`.
 
-    Attributes:
-        table: A row for each `check`: its `n` rows, its `spearman`, and a 95% interval from `low` to `high`.
-        grouped_by: What kept rows together in a fold.
-        n_groups: How many groups that made.
+    `attrs` has what the folds were `grouped_by`, and `n_groups`.
     """
 
-    table: pd.DataFrame
-    grouped_by: str
-    n_groups: int
+    @property
+    def table(self) -> pd.DataFrame:
+        """The same rows as a plain DataFrame."""
+        return pd.DataFrame(self)
 
     def plot(self) -> "Figure":
         """Each check with its interval."""
@@ -139,8 +134,9 @@ def confounds(
             lines.append(line(name, predict(probed, read(random_twin(model, seed), probed), y, folds)))
         elif probed is not RESID:
             lines.append(line(name, predict(RESID, read(model, RESID), y, folds)))
-    table = pd.DataFrame(lines, columns=["check", *Score._fields])
-    return Confounds(table, " and ".join(grouping.by) or "row", grouping.n_groups)
+    table = Confounds(lines, columns=["check", *Score._fields])
+    table.attrs = {"grouped_by": grouping.by, "n_groups": grouping.n_groups}
+    return table
 
 
 def _removals(table: pd.DataFrame, y: Tensor, remove: Sequence[str] | None) -> list[list[str]]:

@@ -1,14 +1,12 @@
 """Do other folds and other prompts find the same heads?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations, product
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from torch import Tensor
 
-from ...core.result import Result
 from ...plots import checks as plots
 from ...stats.ranks import spearman
 from ..estimator import HeadProbes
@@ -17,17 +15,17 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Stability(Result):
-    """How far fits on other folds and other templates agree.
+class Stability(pd.DataFrame):
+    """A row for each two fits, named by `template_a`, `seed_a`, `template_b` and `seed_b`.
 
-    Attributes:
-        table: A row for each two fits: `template_a`, `seed_a`, `template_b`, `seed_b`, the share of their top
-            `k` heads that they have in common (`overlap`), what `chance` would give, and the `spearman` of
-            their scores over all heads.
+    It has the share of their top `k` heads that they have in common (`overlap`), what `chance` would give,
+    and the `spearman` of their scores over all heads.
     """
 
-    table: pd.DataFrame
+    @property
+    def table(self) -> pd.DataFrame:
+        """The same rows as a plain DataFrame."""
+        return pd.DataFrame(self)
 
     def plot(self) -> "Figure":
         """The overlap of each two fits, by their templates."""
@@ -79,4 +77,4 @@ def stability(
         agreement = float(spearman(a.cv_spearman_.flatten(), b.cv_spearman_.flatten()))
         lines.append((*first, *second, overlap, chance, agreement))
     columns = ["template_a", "seed_a", "template_b", "seed_b", "overlap", "chance", "spearman"]
-    return Stability(pd.DataFrame(lines, columns=columns))
+    return Stability(lines, columns=columns)

@@ -4,7 +4,7 @@ from string import Formatter
 
 import pandas as pd
 
-from .tables.columns import filled, need_column
+from .columns import filled, need_column
 
 
 def fill(template: str, table: pd.DataFrame) -> list[str]:
