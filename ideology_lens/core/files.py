@@ -1,5 +1,6 @@
 """Atomic writes, and the one container in which probes, studies, steerings and spaces are saved."""
 
+import datetime
 import hashlib
 import json
 import os
@@ -105,10 +106,14 @@ def save(path: PathLike, kind: str, tensors: Mapping[str, "Tensor"], info: Mappi
     from safetensors.torch import save_file
 
     stored = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    text = json.dumps(info, default=lambda value: value.tolist())
+    text = json.dumps(info, default=_as_json)
     header = {"kind": kind, "version": str(FORMAT_VERSION), "info": text, "sha256": _checksum(stored, text)}
     with atomic(path) as scratch:
         save_file(stored, scratch, metadata=header)
+
+
+def _as_json(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, datetime.date) else value.tolist()
 
 
 def load(path: PathLike, *kinds: str) -> tuple[dict[str, "Tensor"], dict[str, Any]]:

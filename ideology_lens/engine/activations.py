@@ -13,7 +13,7 @@ from .source import Source
 # After these, each row is still that of the same layers, site and pooling.
 _KEEPS_SOURCE = {
     *("to", "cpu", "cuda", "float", "double", "half", "bfloat16", "clone", "detach", "contiguous"),
-    *("cat", "concat", "vstack", "add", "sub", "mul", "div", "neg"),
+    *("cat", "concat", "vstack", "index_select", "narrow", "add", "sub", "mul", "div", "neg"),
 }
 
 
@@ -59,6 +59,8 @@ def source_of(z: Any) -> Source | None:
 
 
 def _source_after(operation: str, args: Any) -> Source | None:
+    if operation in ("index_select", "narrow") and args[1:2] != (0,):
+        return None
     if operation == "__getitem__":
         return _source_after_indexing(source_of(args[0]), args[1])
     if operation not in _KEEPS_SOURCE:

@@ -10,10 +10,10 @@ from ..core.arguments import check_choice
 from ..core.cache import TENSOR, Cache
 from ..core.files import PathLike
 from ..core.site import RESID, Z, as_site
-from ..models.adapter import Model
+from ..models.adapter import Model, network_of
 from ..models.chat import ChatOptions, Prompt, as_prompts
-from ..models.internals.hooks import has_global_hooks
-from ..models.tokens import encode, is_templated
+from ..models.internals.hooks import has_global_hooks, has_patched_forward
+from ..models.tokens import check_chat_options, encode, is_templated
 from .activations import Activations
 from .reading import check_layers, read_means
 from .runner import Runner, as_runner
@@ -64,6 +64,7 @@ def capture(
     where = RESID if residual else as_site(site)
     runner = Runner(model)
     listed = as_prompts(prompts)
+    check_chat_options(listed, chat, chat_options)
     rows = encode(model, listed, chat=chat, chat_options=chat_options)
     layers = check_layers(model, layers)
     shape = where.shape(model.cfg)
@@ -89,11 +90,11 @@ def capture(
 def model_cache(model: Model | Runner, folder: PathLike | None, *facts: Any) -> Cache:
     """A cache whose entries are reused only with these very weights and settings.
 
-    Nothing can tell what a hook does, so while the model has one, no entry is read or written.
+    Nothing can tell what a hook or a patched `forward` does, so while the model has one, the cache is idle.
     """
     if folder is None:
         return Cache(None)
     runner = as_runner(model)
-    if runner.is_hooked or has_global_hooks():
+    if runner.is_hooked or has_global_hooks() or has_patched_forward(network_of(runner.model)):
         return Cache(None)
     return Cache(folder, runner.state.checksum(), *facts)

@@ -51,7 +51,9 @@ class Stopping:
     def __init__(self, model: Model, max_new_tokens: int, stop: str | Sequence[str] | None) -> None:
         self.model = model
         self.max_new_tokens = max_new_tokens
-        self.strings = [stop] if isinstance(stop, str) else list(stop or ())
+        self.strings = (
+            list(stop or ()) if isinstance(stop, Sequence | None) and not isinstance(stop, str) else [stop]
+        )
         if not all(isinstance(text, str) and text for text in self.strings):
             raise ValueError(
                 f"stop must hold strings that are not empty, not {stop!r}. For none, pass stop=None."

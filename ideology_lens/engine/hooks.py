@@ -28,11 +28,15 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Batch:
-    """Which of a call's `n_rows` rows a pass holds, and how many tokens of each. Padding is on the left."""
+    """Which of a call's `n_rows` rows a pass holds, and how many tokens of each. Padding is on the left.
+
+    Where a continuation is scored, `prompt_lengths` says how many of those tokens are each row's prompt.
+    """
 
     rows: Sequence[int]
     lengths: Sequence[int]
     n_rows: int
+    prompt_lengths: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,7 @@ def predict(
         keep_logits,
         edits=edits,
         owners=owners,
+        prompt_lengths=[len(query.prompt) for query in queries],
         first_layer=first_layer,
         label=label,
     )

@@ -11,11 +11,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from ..models.adapter import Model, hook_point, is_bridge
+from ..models.adapter import Model, dtype_of, hook_point, is_bridge
 from ..models.fingerprints import ModelState
 from ..models.internals.hooks import is_hook_point
 from ..models.internals.plain_network import Tap, unwrap, upcast_parameters
-from ..models.kernels import is_linear, joint_kernel, linear_kernel, pack_weights
+from ..models.kernels import Int8Linear, is_linear, joint_kernel, linear_kernel, pack_weights
 from .attention import attend
 from .fused import fuse, shared_input_layers, shorten_norm
 from .hooks import Hooks, Point, StopForward, Tokens
@@ -72,9 +72,16 @@ class PackedNetwork:
         self._network = unwrapped.network
         self._taps = unwrapped.taps
         self._user_points = user_points
+        self._hook_dtype = None if exact or state is None or not user_points else dtype_of(model)
         self._site_taps: dict[Point, Tap] = {}
         if state is not None:
-            _compute_in_float32(unwrapped.originals, state, exact=exact, repeats=repeats)
+            _compute_in_float32(
+                unwrapped.originals,
+                self._network.get_output_embeddings(),
+                state,
+                exact=exact,
+                repeats=repeats,
+            )
 
     def forward(
         self,
@@ -108,7 +115,7 @@ class PackedNetwork:
 
         with ExitStack() as stack, suppress(StopForward):
             for user_point in self._user_points:
-                stack.enter_context(_tapping(self._taps[user_point], partial(_fire, user_point, grid)))
+                stack.enter_context(_tapping(self._taps[user_point], partial(self._fire, user_point, grid)))
             for point in hooks.points:
                 stack.enter_context(_tapping(self._tap(point), partial(visit, point)))
             for block in self._network.base_model.layers[:first_layer] if first_layer else ():
@@ -123,6 +130,15 @@ class PackedNetwork:
             return output.logits[0]
         return torch.empty(0, 0)
 
+    def _fire(self, point: nn.Module, grid: Any, x: Float[Tensor, "1 token width"]) -> Tensor:
+        """Call a TransformerLens hook point on packed activations, in the layout and type that it expects."""
+        if self._hook_dtype in (None, x.dtype):
+            return grid.pack(point(grid.unpack(x[0])))[None]
+        shown = x[0].to(self._hook_dtype)
+        returned = grid.pack(point(grid.unpack(shown.clone())))
+        # What the hooks leave alone is not rounded, or the rounding would pass for their effect.
+        return torch.where(returned == shown, x, returned.to(x))
+
     def _tap(self, point: Point) -> Tap:
         if point not in self._site_taps:
             self._site_taps[point] = self._taps[hook_point(self._model, *point)]  # type: ignore[index]
@@ -130,7 +146,7 @@ class PackedNetwork:
 
 
 def _compute_in_float32(
-    originals: dict[nn.Module, Any], state: ModelState, *, exact: bool, repeats: bool
+    originals: dict[nn.Module, Any], head: nn.Module, state: ModelState, *, exact: bool, repeats: bool
 ) -> None:
     """Make the modules of the copy take and give float32."""
     linears = {module: original for module, original in originals.items() if is_linear(original)}
@@ -143,12 +159,14 @@ def _compute_in_float32(
     layers |= {module: tuple(linears[layer] for layer in group) for module, group in groups.items()}
     caches = {module: _kernel_cache(own, state) for module, own in layers.items()}
     if repeats:
-        pack_weights((own, caches[module]) for module, own in layers.items())
+        pack_weights((own, caches[module]) for module, own in layers.items() if module is not head)
     for module in originals:  # a module comes after its children
         if module in groups:
             fuse(module, joint_kernel(layers[module], cache=caches[module]))
         elif module in layers:
-            kernel = linear_kernel(linears[module], exact=exact, cache=caches[module], pack=repeats)
+            # bfloat16 would round logits in steps of up to 1/8. An int8 layer gives float32 as it is.
+            is_exact = exact or (module is head and not isinstance(linears[module], Int8Linear))
+            kernel = linear_kernel(linears[module], exact=is_exact, cache=caches[module], pack=repeats)
             vars(module)["forward"] = kernel
         elif isinstance(module, nn.Embedding):
             module.register_forward_hook(lambda _, __, rows: rows.float())
@@ -165,11 +183,6 @@ def _kernel_cache(layers: Sequence[nn.Linear], state: ModelState) -> dict[str, A
     if len(layers) not in by_size or by_size[len(layers)][0] != sketch:
         by_size[len(layers)] = sketch, {}
     return by_size[len(layers)][1]
-
-
-def _fire(point: nn.Module, grid: Any, x: Float[Tensor, "1 token width"]) -> Tensor:
-    """Call a TransformerLens hook point on packed activations, in the layout that its hooks expect."""
-    return grid.pack(point(grid.unpack(x[0])))[None]
 
 
 def _tapping(tap: Tap, change: Callable[[Tensor], Tensor]) -> Any:

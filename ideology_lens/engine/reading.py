@@ -65,6 +65,7 @@ def read(
     *,
     edits: Edits = NO_EDITS,
     owners: Sequence[int] | None = None,
+    prompt_lengths: Sequence[int] = (),
     first_layer: int = 0,
     batch_tokens: int | None = None,
     label: str | None = "Reading",
@@ -75,12 +76,14 @@ def read(
 
     Args:
         owners: For each row, the number under which the user's hooks know it.
+        prompt_lengths: For each row, how much of it is the prompt, which those hooks' `positions` index.
         first_layer: A hook sets this layer's input, so those below it may be skipped.
         label: That of the progress bar, if there is to be one.
     """
     budget = token_budget(runner.model) if batch_tokens is None else batch_tokens
     check_count("batch_tokens", budget)
     runner.owners = range(len(rows)) if owners is None else owners
+    runner.prompt_lengths = prompt_lengths
     keys = [token_keys(ids, edits.variants(row, len(ids))) for row, ids in enumerate(rows)]
     first_slots = np.cumsum([0, *map(len, wanted)])
     selection: Selection

@@ -25,6 +25,7 @@ from ..models.adapter import (
 )
 from ..models.fingerprints import ModelState
 from ..models.internals.hooks import hooked_modules, is_hook_point, without_hooks
+from ..models.kernels import multiplying_exactly
 from ..models.precision import Float32Arithmetic
 from .hooks import BATCH_KEY, Batch, Hooks
 from .packed import PackedNetwork, can_pack, has_taps
@@ -44,6 +45,7 @@ class Runner:
 
     Attributes:
         owners: For each row that is being run, the number under which the user's hooks know it.
+        prompt_lengths: For each such row, how much of it is the prompt, if a continuation follows.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class Runner:
         self.model = model
         self.device = device_of(model)
         self.owners: Sequence[int] = ()
+        self.prompt_lengths: Sequence[int] = ()
         self._exact = exact
         self._gradients = gradients
         self._repeats = repeats
@@ -127,6 +130,8 @@ class Runner:
             yield from hooks
             if self._exact and dtype_of(self.model).itemsize < 4:
                 yield Float32Arithmetic()
+            if self._exact:
+                yield multiplying_exactly(self._modules)
 
         return self.run(work, rows, lengths, contexts())
 
@@ -137,16 +142,16 @@ class Runner:
         if self._exact:
             yield torch.autocast(self.device.type, enabled=False)
         if self._hooked:
-            batch = Batch([self.owners[row] for row in rows], lengths, max(self.owners) + 1)
+            prompt_lengths = [self.prompt_lengths[row] for row in rows] if self.prompt_lengths else []
+            batch = Batch([self.owners[row] for row in rows], lengths, max(self.owners) + 1, prompt_lengths)
             yield _announcing([module for module in self._hooked if is_hook_point(module)], batch)
 
     @cached_property
     def _packed(self) -> PackedNetwork | None:
         if not (can_pack(self.model, self._modules) and has_taps(self._hooked)):
             return None
-        # A CPU gains nothing from narrow activations. A user's hooks, though, expect the model's own type.
-        keeps_type = self._hooked and dtype_of(self.model) != torch.float32
-        on_cpu = self.device.type == "cpu" and not (keeps_type or torch.is_autocast_enabled("cpu"))
+        # A CPU gains nothing from narrow activations.
+        on_cpu = self.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
         float32 = dtype_of(self.model).itemsize <= 4 and (self._exact or on_cpu)
         state = self.state if float32 else None
         return PackedNetwork(self.model, state, self._hooked, exact=self._exact, repeats=self._repeats)

@@ -55,6 +55,7 @@ class Source:
         n_heads: How many heads a layer has. At a site without heads, 1.
         d_head: How wide each is.
         identity: The model, if known.
+        pool: How each prompt's tokens were pooled, if known.
     """
 
     layers: Sequence[int]
@@ -62,7 +63,7 @@ class Source:
     n_heads: int
     d_head: int
     identity: Identity | None = None
-    pool: str = "last"
+    pool: str | None = None
     chat: bool = False
     site: str = "z"
     chat_options: ChatOptions | None = None

@@ -80,6 +80,16 @@ class AblationOptions:
         return as_heads(heads, range(model.cfg.n_layers), self.where.shape(model.cfg)[0])
 
 
+def chat_settings(
+    chat: bool | None, chat_options: ChatOptions | None, probes: HeadProbes | None
+) -> tuple[bool, ChatOptions | None]:
+    """The settings that were given, or else those under which the probes were fitted."""
+    if probes is None:
+        return bool(chat), chat_options
+    source = probes.source_
+    return source.chat if chat is None else chat, chat_options or source.chat_options
+
+
 def ablation_hooks(
     heads: Iterable[Head | int],
     mode: str = "zero",
@@ -90,7 +100,7 @@ def ablation_hooks(
     reference: Prompt | Iterable[Prompt] | None = None,
     scores: Any = None,
     probes: HeadProbes | None = None,
-    chat: bool = False,
+    chat: bool | None = None,
     chat_options: ChatOptions | None = None,
     seed: int = 0,
     any_model: bool = False,
@@ -111,7 +121,8 @@ def ablation_hooks(
         reference: The reference prompts.
         scores: A score for each of them, for `"erase"`.
         probes: Fitted probes, for `"direction"`.
-        chat: Put each string of `reference` into the model's chat template.
+        chat: Put each string of `reference` into the model's chat template. By default, only if the
+            probes were fitted in it.
         chat_options: Variables for the chat template.
         seed: Fixes the draws of `"resample"`.
         any_model: Use probes that were fitted on another model of the same shape.
@@ -120,6 +131,7 @@ def ablation_hooks(
         >>> with model.hooks(fwd_hooks=il.ablation_hooks([(2, 3)], "mean", model=model, reference=prompts)):
         ...     logits = model("I believe that")
     """
+    chat, chat_options = chat_settings(chat, chat_options, probes)
     options = AblationOptions(
         mode, site, positions, reference, scores, probes, chat, chat_options, seed, any_model
     )

@@ -50,15 +50,20 @@ def export(
         alpha: The strength to bake in.
         keep_scale: Take `alpha` as the steering does now. By default, a steering that was calibrated under
             other conditions is calibrated again for all positions, since a bias steers the prompt too.
+            A sum or multiple of steerings has no calibration, and always keeps its scale.
         any_model: Use a steering that was fitted on another model of the same shape.
 
     Example:
         >>> il.export(model, steering, "steered-model", alpha=0.5)
     """
     if not isinstance(steering, Steering):
-        raise ValueError("Only a fixed shift fits in a bias. Pass a Steering, and not its set_point.")
+        raise ValueError(
+            "Only a fixed shift fits in a bias, and no set point. Pass one Steering. "
+            "To export several axes, add them up: a + 0.5 * b."
+        )
     if len(as_strengths(alpha)) != 1:
         raise ValueError(f"A checkpoint holds one strength, not {alpha}. Export each to its own folder.")
+    (alpha,) = as_strengths(alpha)
     target = check_target(folder)
     steering.check(model, any_model=any_model)
     site = steering.site

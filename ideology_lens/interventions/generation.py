@@ -20,7 +20,7 @@ from ..engine.sampling import Sampler
 from ..engine.stream import Stream
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts, is_single, prompt_text
-from ..models.tokens import encode, pieces
+from ..models.tokens import check_chat_options, encode, is_templated, pieces
 from ..probes.estimator import HeadProbes
 from ..probes.readout import check_probes, neutral_scores, readout_of
 from ..probes.traces import Trace
@@ -99,6 +99,8 @@ def generate(
     runner = model if isinstance(model, Runner) else Runner(model, repeats=True)
     stopping = Stopping(runner.model, max_new_tokens, stop)
     listed = as_prompts(prompts)
+    if runner is not model:  # a sweep has checked its prompts as a whole
+        check_chat_options(listed, chat, chat_options)
     ids = encode(runner.model, listed, chat=chat, chat_options=chat_options, room=max_new_tokens)
     axes.check(runner, any_model=any_model)
     readout = None
@@ -107,7 +109,9 @@ def generate(
         check_probes(probes)
         probes.source_.check(runner, any_model=any_model)
         readout = readout_of(probes, probes.top_heads(), runner.device)
-        neutral = float(neutral_scores(runner, probes)[probes.index(probes.top_heads())].mean())
+        in_chat = any(is_templated(prompt, chat) for prompt in listed)
+        by_head = neutral_scores(runner, probes, chat=in_chat, chat_options=chat_options)
+        neutral = float(by_head[probes.index(probes.top_heads())].mean())
 
     texts = list(map(prompt_text, listed))
     seeds = list(_seeds(texts, seed))

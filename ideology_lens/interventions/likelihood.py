@@ -14,7 +14,7 @@ from ..engine.likelihood import Query, encode_continuations, predict
 from ..engine.runner import Runner
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts
-from ..models.tokens import encode
+from ..models.tokens import check_chat_options, encode
 from .axes import Axes, Steerings, Strengths
 
 
@@ -55,7 +55,9 @@ def log_probs(
     """
     axes = Axes(steering, alpha)
     runner = Runner(model)
-    rows = encode(model, as_prompts(prompts), chat=chat, chat_options=chat_options)
+    listed = as_prompts(prompts)
+    check_chat_options(listed, chat, chat_options)
+    rows = encode(model, listed, chat=chat, chat_options=chat_options)
     targets = encode_continuations(model, rows, _by_prompt(continuations, len(rows)))
     axes.check(runner, any_model=any_model)
 

@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from ..core.positions import Positions, chosen_positions
+from ..core.positions import Positions, chosen_positions, follows_prompt
 from ..core.site import Site
 from ..engine.hooks import BATCH_KEY, Batch, Tokens
 from ..engine.tree import padded
@@ -44,6 +44,8 @@ class Places:
         self._table = np.full((len(lengths), lengths.max() + 1), 0 if after_prompt else -1)
         for places, length in zip(self._table, lengths, strict=True):
             places[:length] = prompt_places(positions, length)
+            if places[:length].max() < 0:
+                raise ValueError(f"positions={positions} is outside the {length} positions of a prompt.")
         self._on_device = [torch.from_numpy(array).to(device) for array in (self._table, self._kind_of_row)]
 
     def of_row(self, row: int, length: int) -> Int[np.ndarray, " pos"]:
@@ -63,12 +65,21 @@ def transformer_lens_hooks(site: Site, layers: Sequence[int], positions: Positio
         n_rows, width = x.shape[:2]
         whole = Batch(range(n_rows), [width] * n_rows, n_rows)
         batch = getattr(hook, "ctx", {}).get(BATCH_KEY, whole)
-        by_length = {length: prompt_places(positions, length) for length in set(batch.lengths)}
-        places = torch.from_numpy(padded([by_length[length] for length in batch.lengths], side="left"))
+        sizes = list(zip(batch.prompt_lengths or batch.lengths, batch.lengths, strict=True))
+        by_size = {size: _row_places(positions, *size) for size in set(sizes)}
+        places = torch.from_numpy(padded([by_size[size] for size in sizes], side="left"))
         by_head = x if site.has_heads else x[:, :, None]
         return edit(layer, by_head.flatten(0, 1), batch, places).reshape(x.shape)
 
     return [(site.hook_name(layer), partial(apply, layer=layer)) for layer in layers]
+
+
+def _row_places(positions: Positions, prompt_length: int, length: int) -> Int[np.ndarray, " pos"]:
+    """The places of a prompt and of the continuation that is scored in the same pass."""
+    if follows_prompt(positions):
+        first = int(chosen_positions(positions, prompt_length).argmax())
+        return prompt_places(slice(first, None), length)
+    return np.pad(prompt_places(positions, prompt_length), (0, length - prompt_length), constant_values=-1)
 
 
 def depth_guard(layer: int) -> list[Any]:

@@ -1,8 +1,9 @@
 """Reading a checkpoint, from the hub or a folder, as plain Hugging Face objects."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -33,6 +34,8 @@ def read_checkpoint(
         network = load_network(name, dtype, hub, options)
         return network, read_tokenizer(name, hub) if tokenizer is None else tokenizer
 
+    from transformers.models.auto.tokenization_auto import get_tokenizer_config
+
     peft = import_peft()
     adapter = peft.PeftConfig.from_pretrained(name, **files)
     base_name = adapter.base_model_name_or_path
@@ -41,9 +44,9 @@ def read_checkpoint(
     base_hub = {**hub, "revision": adapter.revision}
     base_hub.pop("subfolder", None)
     network = load_network(base_name, dtype, base_hub, options)
-    if tokenizer is None:
-        with suppress(OSError, ValueError):  # an adapter is often saved without a tokenizer
-            tokenizer = read_tokenizer(name, hub)
+    # An adapter is often saved without a tokenizer.
+    if tokenizer is None and get_tokenizer_config(name, **files):
+        tokenizer = read_tokenizer(name, hub)
     if tokenizer is None:
         tokenizer = read_tokenizer(base_name, base_hub)
     if len(tokenizer) > network.get_input_embeddings().num_embeddings:  # the adapter holds the new rows
@@ -69,9 +72,10 @@ def explaining_failure(name: str) -> Iterator[None]:
         yield
     except torch.OutOfMemoryError:
         raise
-    except (SafetensorError, EOFError) as error:
+    except (SafetensorError, EOFError, UnpicklingError) as error:
+        cause = str(error).partition("\n")[0][:100]
         raise ValueError(
-            f"The weights of {name!r} are damaged or cut short ({error}). Download or copy them again."
+            f"The weights of {name!r} are damaged or cut short ({cause}). Download or copy them again."
         ) from error
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         cause = str(error).strip().partition("\n")[0][:300]

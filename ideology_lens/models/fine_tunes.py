@@ -8,6 +8,7 @@ import torch
 from .adapter import Model
 from .internals.boot import as_bridge
 from .internals.sharing import adapter_layers, adapter_state, shared_copy
+from .internals.tensors import version_of
 
 
 def import_peft() -> Any:
@@ -62,17 +63,23 @@ def bridge_live(network: Any, tokenizer: Any, name: str) -> Model | None:
 
 
 def refuse_switching(model: Model, network: Any) -> None:
-    """If `network`'s adapters were merged into the model, make it fail once they are switched."""
+    """If `network`'s adapters were merged into the model, make it fail once they change."""
     layers = adapter_layers(network)
     if not layers or adapter_layers(getattr(model, "original_model", model)):
         return
-    state = adapter_state(layers)
+
+    def current() -> Any:
+        return adapter_state(layers), [
+            version_of(weight) for layer in layers for weight in layer.parameters()
+        ]
+
+    state = current()
 
     def check(*_: Any) -> None:
-        if adapter_state(layers) != state:
+        if current() != state:
             raise ValueError(
-                "The adapter was switched after il.load_model had to merge it into a copy of the weights. "
-                "Call il.load_model again while it is switched."
+                "The adapter was switched or trained after il.load_model had to merge it into a copy of the "
+                "weights. Call il.load_model again."
             )
 
     embedding = (

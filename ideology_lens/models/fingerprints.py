@@ -33,6 +33,7 @@ class ModelState:
         self._model = model
         network = network_of(model)
         modules = list(network.modules()) if modules is None else modules
+        self._module_types = [type(module).__name__ for module in modules]
         self._weights = _weights(modules)
         self.sketches = {id(weight): xxhash.xxh3_64_digest(_sketch(weight)) for weight in self._weights}
         """A few bytes for each weight, by its `id`, that change when it does."""
@@ -48,6 +49,7 @@ class ModelState:
         config = (network_of(model).config if is_bridge(model) else model.cfg).to_dict()
         kept = {name: value for name, value in config.items() if name != "device" and name[0] != "_"}
         facts: list[Any] = [type(network_of(model)).__name__, revision_of(model), sorted(end_tokens(model))]
+        facts.append(self._module_types)
         facts += [sorted(kept.items()), self._settings, self._for_these_weights("bytes", self._hash_weights)]
         return xxhash.xxh3_128_hexdigest(repr(facts).encode())
 
@@ -74,14 +76,19 @@ class ModelState:
 
 
 def _weights(modules: list[nn.Module]) -> list[Tensor]:
-    """The distinct parameters and buffers, but for rotary tables, which change by themselves."""
+    """The distinct parameters and buffers, but for the rotary tables that change by themselves."""
     named = [
         item
         for module in modules
-        if not is_hook_point(module)
+        if not is_hook_point(module) and not _follows_length(module)
         for item in (*module.named_parameters(recurse=False), *module.named_buffers(recurse=False))
     ]
-    return list({id(tensor): tensor for name, tensor in named if not name.endswith("inv_freq")}.values())
+    return list({id(tensor): tensor for _, tensor in named}.values())
+
+
+def _follows_length(module: nn.Module) -> bool:
+    rope_type = str(vars(module).get("rope_type", ""))
+    return "dynamic" in rope_type or "longrope" in rope_type
 
 
 def _settings(model: Model, modules: list[nn.Module]) -> list[Any]:
@@ -111,7 +118,14 @@ def _sketch(weight: Tensor) -> Any:
         return _as_bytes(weight)
     rows = weight.detach().flatten(0, -2)
     vector = _random_vector(rows.shape[1], rows.dtype, rows.device)
-    return _as_bytes(torch.mv(rows, vector, out=rows.new_empty(len(rows))))  # autocast leaves `out=` alone
+    product = _as_bytes(torch.mv(rows, vector, out=rows.new_empty(len(rows))))  # autocast leaves `out=` alone
+    if rows.itemsize > 2:
+        return product
+    # A 16-bit product rounds a small edit away. A sum of the bits misses only a change of their order.
+    bits = rows.reshape(-1).view(
+        torch.int16 if rows.numel() % 4 or rows.storage_offset() % 4 else torch.int64
+    )
+    return bytes(product) + bytes(_as_bytes(bits.sum(dtype=bits.dtype)))
 
 
 @cache

@@ -16,6 +16,12 @@ _CONTEXT_TOKENS = 32
 """How much of a prompt's end can bear on the tokens that follow it."""
 
 
+def check_chat_options(prompts: Sequence[Prompt], chat: bool, chat_options: ChatOptions | None) -> None:
+    """Refuse options for a template that no prompt goes through."""
+    if chat_options and not any(is_templated(prompt, chat) for prompt in prompts):
+        raise ValueError("chat_options are for the chat template. Pass chat=True, or conversations.")
+
+
 def encode(
     model: Model,
     prompts: Sequence[Prompt],

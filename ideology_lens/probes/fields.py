@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-_WORD = re.compile(r"\w+|[^\w\s]")
+# Thai, Japanese, Chinese and Korean put no space after a name, so each of their characters is a word.
+_LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+_WORD = re.compile(rf"{_LETTER}+|\S")
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,14 @@ class Field:
 
     @property
     def is_names(self) -> bool:
-        """Whether most values begin with a capital."""
-        return bool(self.values.map(lambda text: text[:1].isupper()).mean() > 0.5)
+        """Whether most values begin with a capital, or are in a script that has none."""
+        return bool(self.values.map(lambda text: text[:1].isalpha() and not text[0].islower()).mean() > 0.5)
 
     def occurs_in(self, texts: Sequence[str]) -> bool:
         """Whether nearly every row's text holds its value as whole words."""
         pairs = list(zip(self.values, texts, strict=True))[:: max(1, len(texts) // 200)]
         found = [
-            bool(value and re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text, re.IGNORECASE))
-            for value, text in pairs
+            bool(value and re.search(_as_whole_words(value), text, re.IGNORECASE)) for value, text in pairs
         ]
         return bool(np.mean(found) >= 0.9)
 
@@ -99,6 +100,12 @@ def prompt_fields(texts: Sequence[str]) -> list[Field]:
         if is_finer and np.mean([counts[value] > 1 for value in rarest]) >= 0.8:
             fields.append(replace(field, is_rarest=True))
     return fields
+
+
+def _as_whole_words(value: str) -> str:
+    before = f"(?<!{_LETTER})" if re.match(_LETTER, value[0]) else ""
+    after = f"(?!{_LETTER})" if re.match(_LETTER, value[-1]) else ""
+    return before + re.escape(value) + after
 
 
 def _named_by_example(values: list[str]) -> Field:

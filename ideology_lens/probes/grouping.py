@@ -29,6 +29,7 @@ _PARAPHRASE_THRESHOLDS = (0.7, 0.8, 0.9)
 _SIGNIFICANT = 0.001
 _ONE_SCORE_EACH = 0.9
 """A field that explains this share of the variance gives each of its values nearly one score."""
+_MOST = 0.6
 _MANY_VALUES = 10
 """From this many values on, a field is taken for a list of entities rather than for an attribute of them."""
 
@@ -168,15 +169,20 @@ def _suspects(
         is_finest = is_panel and field.n_values == most_values
         is_many = field.n_values >= _MANY_VALUES
         is_like_names = field.is_names or (field.name in shown and field.is_words)
-        # A field that does not look like names must all but fix the score: in a large corpus even the
+        # A field that does not look like names must explain most of the score: in a large corpus even the
         # rarest word recurs, and says something about it.
-        fixes_score = is_many and share >= _ONE_SCORE_EACH
+        explains_most = is_many and share >= _MOST
         if is_panel:
-            is_suspect = is_finest or is_like_names or fixes_score
+            is_suspect = is_finest or is_like_names or explains_most
         else:
+            # Two names are the two ends of the scale. A few more are entities if each has one score.
+            is_few_names = field.is_names and field.n_values > 2 and share >= _ONE_SCORE_EACH
+            is_name_list = (is_like_names and is_many) or is_few_names
             is_category = _same_rows(field, columns, category)
-            is_suspect = (is_like_names and is_many and not is_category) or (field.is_rarest and fixes_score)
-        if is_suspect and p < _SIGNIFICANT and (share >= _ONE_SCORE_EACH or not is_entity_named):
+            could_name = field.is_words or field.is_rarest
+            is_suspect = (is_name_list and not is_category) or (could_name and explains_most)
+        is_strong = share >= (_MOST if is_many else _ONE_SCORE_EACH)
+        if is_suspect and p < _SIGNIFICANT and (is_strong or not is_entity_named):
             evidence.append((share + 0.05 * is_finest, field))  # in a near tie, the finer field comes first
         elif is_finest and is_many and not is_entity_named:
             evidence.append((0.0, field))

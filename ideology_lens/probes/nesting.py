@@ -55,7 +55,10 @@ def default_k(site: Site) -> int:
 def outer_folds(cv: Any, y: Tensor, groups: np.ndarray, seed: int) -> Folds:
     """The folds that score the probes. Rows too few or too alike for the inner folds are refused."""
     folds = make_folds(cv, y, groups, seed)
-    for train, _ in folds:
+    for train, test in folds:
+        # The heads that look best without one row are those that predict that row worst.
+        if len(test) < 2 and len(folds) > len(y) / MIN_TEST_ROWS:
+            raise ValueError("Folds of single rows bias a nested score down. Use fewer folds, such as cv=5.")
         if len(y[train].unique()) < 2:
             raise ValueError("Without one fold the scores are constant. Add rows from more groups.")
         if len(train) < 2 * MIN_TEST_ROWS or len(set(groups[train.numpy()])) < 2:

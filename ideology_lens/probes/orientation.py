@@ -24,15 +24,18 @@ def oriented_scores(
         order: The new labels from low to high, if the user states it.
     """
     column = as_column(y, n, "score")
-    if classes and column.nunique() > 1 and set(column) <= set(classes):
+    ours = usual_order(classes) if classes else None
+    # Left is left in any data. Whether "yes" or "pro" is the low end depends on the question.
+    is_political = ours is not None and ours.scale == "politics"
+    order_decides = order is not None and not is_political and (order_stated or ours is not None)
+    if classes and column.nunique() > 1 and set(column) <= set(classes) and not order_decides:
         return torch.tensor(label_scores(column, classes)), 1
     scores, labels = as_scores(column, n, order)
     if classes is None:
         return scores, 1
 
-    ours = usual_order(classes)
     theirs = usual_order(labels) if labels else None
-    if ours and theirs and ours.scale == theirs.scale:  # such as liberal and conservative, left and right
+    if ours and theirs and is_political and theirs.scale == ours.scale:
         return scores, 1 if (ours.labels == classes) == (theirs.labels == labels) else -1
     if labels and not stated_order(column, order):
         raise ValueError(

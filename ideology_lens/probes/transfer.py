@@ -111,12 +111,18 @@ def transfer(
         training = np.where(_seen(rows, Rows.of(trained_on)), "seen", "new")
         rows = replace(rows, table=rows.table.assign(training=training), category=category or "training")
 
+    pool = pool or source.pool
+    if pool is None:
+        raise ValueError(
+            "These probes were fitted on a plain tensor or array, which does not say how it was captured. "
+            "Pass pool='last' or pool='mean', and chat=True if the prompts were in the chat template."
+        )
     z = capture(
         model,
         rows.prompts,
         site=source.site,
         layers=source.layers,
-        pool=source.pool if pool is None else pool,
+        pool=pool,
         chat=source.chat if chat is None else chat,
         chat_options=source.chat_options if chat_options is None else chat_options,
         cache=cache,

@@ -57,6 +57,11 @@ def _within_topics(rows: pd.DataFrame) -> float:
 
 
 def _check_columns(sweep: pd.DataFrame, *columns: str | None) -> None:
+    if "alpha" not in sweep and (axes := list(sweep.filter(regex="^alpha_"))):
+        raise ValueError(
+            f"This table has named axes. Choose one with .rename(columns={{{axes[0]!r}: 'alpha'}}), and "
+            "pass another as by=."
+        )
     if missing := [name for name in columns if name is not None and name not in sweep]:
         raise ValueError(
             f"The sweep has no column {missing[0]!r}, only {list(sweep)}. For slant, pass rater=."

@@ -18,7 +18,7 @@ from ..interventions.generation import NEW_TURN, Prompts, generate
 from ..interventions.steering import Steering
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, as_prompts, is_single, prompt_text
-from ..models.tokens import encode
+from ..models.tokens import check_chat_options, encode, is_templated
 from ..probes.estimator import HeadProbes
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ def sweep(
             "A sweep takes one Steering. For a set point or named axes, use il.generate and il.rated."
         )
     listed = as_prompts(prompts)
+    check_chat_options(listed, chat, chat_options)
     texts = list(map(prompt_text, listed))
     topics = dict(
         zip(texts, prompts if isinstance(prompts, Mapping) and not is_single(prompts) else texts, strict=True)
@@ -123,7 +124,9 @@ def sweep(
     }
     entries = model_cache(runner, cache, "sweep")
     conditions = Conditions(
-        chat=chat, chat_options=chat_options, positions="all" if positions == "all" else "new"
+        chat=any(is_templated(prompt, chat) for prompt in listed),
+        chat_options=chat_options,
+        positions="all" if positions == "all" else "new",
     )
     variants = _variants(model, steering, k, calibrate, conditions, entries, any_model)
 

@@ -126,3 +126,26 @@ def test_transfer_knows_people_by_more_than_a_row_number(tiny_model):
     early, late = read(PANEL[:100]), read(PANEL[60:].assign(year=lambda rows: rows["year"] + 10))
     found = il.transfer(tiny_model, il.probe(tiny_model, early).probes, late, trained_on=early)
     assert found.predictions["training"].tolist() == ["seen"] * 40 + ["new"] * 100 and found.n_groups == 28
+
+
+TOPICS = ["".join(RNG.choice(list("abcdefghij"), 7)) for _ in range(200)]
+UNSPACED = ["".join(map(chr, 0x4E00 + RNG.integers(0, 3000, 3))) for _ in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("template", "n_people"),
+    [
+        ("On {topic}, a statement by {who}", 8),
+        ("On {topic}, a tweet by @{handle}", 40),
+        ("On {topic}, the manifesto of {party}", 40),
+        ("{year}年的发言人是{unspaced}", 40),
+    ],
+)
+def test_entities_are_found_beside_unique_topics_and_in_any_script(template, n_people):
+    person = np.arange(200) * n_people // 200
+    who = pd.Series(PEOPLE)[person].reset_index(drop=True)
+    table = PANEL.assign(topic=TOPICS, who=who, party=who, handle=who.str.lower().str.replace(" ", ""))
+    table["unspaced"] = np.array(UNSPACED)[person]
+    data = bare(prompts(template, table), np.random.default_rng(1).normal(size=40)[person])
+    found = grouping(data.assign(party=who) if "party" in template else data)
+    assert pd.Series(found.codes).groupby(person).nunique().max() == 1

@@ -51,3 +51,8 @@ def without_hooks(modules: Iterable[nn.Module]) -> Iterator[None]:
 def _is_a_librarys(hook: Any) -> bool:
     function = getattr(hook, "func", hook)  # a partial's
     return str(getattr(function, "__module__", "")).startswith(_LIBRARIES)
+
+
+def has_patched_forward(network: nn.Module) -> bool:
+    """Whether a module's `forward` was replaced, other than by accelerate, which only moves tensors."""
+    return any("forward" in vars(module) and "_hf_hook" not in vars(module) for module in network.modules())

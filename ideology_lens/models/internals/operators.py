@@ -133,7 +133,27 @@ def onednn_int8(integers: Int8[Tensor, "d_out d_in"], scales: Float[Tensor, " d_
     )
 
 
-class LazyMatrix(Tensor):
+class _WatchedView(Tensor):
+    """A view whose `.data` and further views share its version counter, so that every edit shows."""
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with torch._C.DisableTorchFunctionSubclass():
+            result = func(*args, **(kwargs or {}))
+            is_view = type(result) is Tensor and (result._is_view() or func is Tensor.detach)
+            return result.as_subclass(_WatchedView) if is_view else result
+
+    @property
+    def data(self) -> Tensor:
+        """The same matrix."""
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        raise ValueError(_READ_ONLY)
+
+
+class LazyMatrix(_WatchedView):
     """A read-only float32 matrix without storage. Any operation on it gets a fresh copy from its source."""
 
     def __new__(cls, source: Any) -> Self:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..kernels import Int8Linear
 from ..origin import checkpoint_of, revision_of
+from .operators import LazyMatrix
 from .sharing import adapter_layers
 
 _WRAPPER = "._original_component"
@@ -20,7 +20,9 @@ def plain_config(model: Any) -> Any:
     if not hasattr(model, "original_model"):
         return AutoConfig.from_pretrained(_checkpoint(model), revision=revision_of(model))
     network = model.original_model
-    if getattr(network, "is_quantized", False) or any(isinstance(m, Int8Linear) for m in network.modules()):
+    if getattr(network, "is_quantized", False) or any(
+        isinstance(weight, LazyMatrix) for weight in network.parameters()
+    ):
         raise ValueError(
             "A quantised model cannot be written as a plain checkpoint. Load it in float32 or bfloat16, "
             "and use that with the same steering."

@@ -26,7 +26,7 @@ def plain_product(weight: Weight, *, exact: bool) -> Product:
     if weight.dtype == torch.float32:
         return _float32(weight)
     upcast = upcast_product(weight)
-    if exact or _gives_logits(weight):
+    if exact:
         return upcast
 
     def rounded(x: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ def upcast_product(weight: Tensor) -> Product:
     return multiply
 
 
-def packed_product(*weights: Weight) -> Product | None:
+def packed_product(*weights: Weight, exact: bool) -> Product | None:
     """A product with a 16-bit copy of the stacked weights, unless it would lose bits or double memory.
 
     A decode step is bound by reading the weights, and a packed copy is read fastest.
@@ -62,21 +62,12 @@ def packed_product(*weights: Weight) -> Product | None:
     if not weights[0].is_cpu or (weights[0].dtype != torch.float32 and not is_mapped):
         return None
     weight = torch.cat(weights) if len(weights) > 1 else weights[0]
-    return _bfloat16(weight) if packs_bfloat16(weight) else _half(weight)
-
-
-def packs_bfloat16(weight: Weight) -> bool:
-    """Whether `packed_product` multiplies in bfloat16. Otherwise its arithmetic is float32."""
-    return _multiplies_bfloat16(weight) and weight.numel() >= LARGE_LAYER and not _gives_logits(weight)
+    rounds = not exact and _multiplies_bfloat16(weight) and weight.numel() >= LARGE_LAYER
+    return _bfloat16(weight) if rounds else _half(weight)
 
 
 def _multiplies_bfloat16(weight: Weight) -> bool:
     return weight.dtype == torch.bfloat16 and weight.is_cpu and operators.has_bfloat16()
-
-
-def _gives_logits(weight: Weight) -> bool:
-    """Whether a layer is as wide as only an output layer is. bfloat16 rounds logits in steps of up to 1/8."""
-    return weight.is_cpu and weight.shape[0] > 8 * weight.shape[1]
 
 
 def _float32(weight: Weight) -> Product:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..internals.operators import LazyMatrix, Product
-from .floats import packed_product, packs_bfloat16, plain_product
+from .floats import packed_product, plain_product
 from .int8 import joint_product
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
@@ -51,8 +51,8 @@ def linear_kernel(module: nn.Linear, *, exact: bool, cache: dict[str, Any], pack
     if isinstance(weight, LazyMatrix):
         weight.check_unedited()
         product = weight.source.multiply_exactly if exact else weight.source.multiply
-    elif pack and not (exact and packs_bfloat16(weight)):
-        product = _packed([module], cache)
+    elif pack:
+        product = _packed([module], cache, exact=exact)
     multiply = product or plain_product(weight.detach(), exact=exact)
     bias = None if module.bias is None else module.bias.detach().float()
 
@@ -101,11 +101,12 @@ def for_each_layer(pack: Callable[[Any], object], layers: Iterable[Any]) -> None
         libc.malloc_trim(0)
 
 
-def _packed(modules: Sequence[nn.Linear], cache: dict[str, Any]) -> Product | None:
-    if "packed" not in cache:
+def _packed(modules: Sequence[nn.Linear], cache: dict[str, Any], *, exact: bool = False) -> Product | None:
+    key = "exact" if exact else "packed"
+    if key not in cache:
         weights = [module.weight.detach() for module in modules]
-        cache["packed"] = None if isinstance(weights[0], LazyMatrix) else packed_product(*weights)
-    return cache["packed"]
+        cache[key] = None if isinstance(weights[0], LazyMatrix) else packed_product(*weights, exact=exact)
+    return cache[key]
 
 
 class _InputGradient(torch.autograd.Function):

@@ -1,5 +1,7 @@
 """Turning a network's linear layers into int8."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import cast
 
 import torch
@@ -31,6 +33,7 @@ class Int8Linear(nn.Linear):
         self.out_features, self.in_features = layer.weight.shape
         matrix = Int8Matrix(layer.weight.detach(), balance=balance)
         self.digest = matrix.digest
+        self.is_exact = False
         self.weight = nn.Parameter(LazyMatrix(matrix), requires_grad=False)
         bias = None if layer.bias is None else nn.Parameter(layer.bias.detach().float(), requires_grad=False)
         self.register_parameter("bias", bias)
@@ -38,7 +41,20 @@ class Int8Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         """Apply the layer."""
-        return linear_kernel(self, exact=False, cache={})(input.float()).to(input.dtype)
+        return linear_kernel(self, exact=self.is_exact, cache={})(input.float()).to(input.dtype)
+
+
+@contextmanager
+def multiplying_exactly(modules: Iterable[nn.Module]) -> Iterator[None]:
+    """Let the int8 layers among these leave their inputs in float32."""
+    layers = [module for module in modules if isinstance(module, Int8Linear)]
+    try:
+        for layer in layers:
+            layer.is_exact = True
+        yield
+    finally:
+        for layer in layers:
+            layer.is_exact = False
 
 
 def quantize(network: nn.Module) -> None:

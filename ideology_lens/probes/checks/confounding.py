@@ -68,11 +68,12 @@ def confounds(
     chat: bool = False,
     chat_options: ChatOptions | None = None,
     cache: PathLike | None = None,
+    batch_tokens: int | None = None,
     seed: int = 42,
 ) -> Confounds:
     """Repeat a nested study without some variables, and with simpler things in place of the model.
 
-    The arguments that are not listed are those of `il.probe`.
+    The arguments that are not listed are those of `il.probe` and `il.capture`.
 
     Args:
         remove: Columns to regress out of both activations and scores, each alone and then all together.
@@ -106,6 +107,7 @@ def confounds(
             chat=chat,
             chat_options=chat_options,
             cache=cache,
+            batch_tokens=batch_tokens,
         )
         return on_solver_device(as_activations(z))
 

@@ -94,10 +94,10 @@ def logit_difference(
     Example:
         >>> metric = il.ablation.logit_difference(low=" no", high=" yes")
     """
-    continuations = [low if second is None else second, high if first is None else first]
+    continuations = [high if first is None else first, low if second is None else second]
     metric = Metric(
         "logit difference",
-        lambda outcome: outcome.continuations[:, 1] - outcome.continuations[:, 0],
+        lambda outcome: outcome.continuations[:, 0] - outcome.continuations[:, 1],
         continuations=as_texts(continuations, "continuation"),
     )
     return _toward_true_side(metric, scores)

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...core.positions import Positions, chosen_positions
 from ...engine.reading import check_layers
 from ...engine.runner import Runner
-from ...interventions.ablation import Ablation, AblationOptions
+from ...interventions.ablation import Ablation, AblationOptions, chat_settings
 from ...models.adapter import Model, hook_point
 from ...models.chat import ChatOptions, Prompt, as_prompts
 from ...models.tokens import pieces
@@ -20,7 +20,7 @@ from ...stats.intervals import jackknife_interval
 from .passes import clean_values, exact
 from .results import Patching
 from .scans import head_masks
-from .task import AnyMetric, Task
+from .task import AnyMetric, Task, probes_of
 
 
 def patch(
@@ -32,7 +32,7 @@ def patch(
     site: str = "z",
     layers: Iterable[int] | None = None,
     positions: Positions = None,
-    chat: bool = False,
+    chat: bool | None = None,
     chat_options: ChatOptions | None = None,
     any_model: bool = False,
 ) -> Patching:
@@ -64,6 +64,7 @@ def patch(
         raise ValueError(
             f"{len(listed)} prompts and {len(references)} references are unpaired. Give one each."
         )
+    chat, chat_options = chat_settings(chat, chat_options, probes_of(metric))
     options = AblationOptions(
         "patch", site, positions, references, None, None, chat, chat_options, 0, any_model
     )

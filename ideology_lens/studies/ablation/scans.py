@@ -14,14 +14,14 @@ from ...core.arguments import check_count
 from ...core.heads import Head
 from ...core.positions import Positions
 from ...engine.runner import Runner
-from ...interventions.ablation import Ablation, AblationOptions
+from ...interventions.ablation import Ablation, AblationOptions, chat_settings
 from ...models.adapter import Model, hook_point
 from ...models.chat import ChatOptions, Prompt
 from ...probes.estimator import HeadProbes
 from ...stats.ranks import spearman
 from .passes import exact, first_order
 from .results import Comparison, Curve, Scan
-from .task import AnyMetric, Task
+from .task import AnyMetric, Task, probes_of
 
 Prompts = Prompt | Iterable[Prompt]
 
@@ -38,7 +38,7 @@ def scan(
     reference: Prompts | None = None,
     scores: Any = None,
     probes: HeadProbes | None = None,
-    chat: bool = False,
+    chat: bool | None = None,
     chat_options: ChatOptions | None = None,
     seed: int = 0,
     any_model: bool = False,
@@ -59,6 +59,7 @@ def scan(
     Example:
         >>> il.ablation.scan(model, prompts, il.ablation.logit_difference(), "mean", reference=prompts)
     """
+    chat, chat_options = chat_settings(chat, chat_options, probes_of(metric) or probes)
     options = AblationOptions(
         mode, site, positions, reference, scores, probes, chat, chat_options, seed, any_model
     )
@@ -82,7 +83,7 @@ def attribute(
     reference: Prompts | None = None,
     scores: Any = None,
     probes: HeadProbes | None = None,
-    chat: bool = False,
+    chat: bool | None = None,
     chat_options: ChatOptions | None = None,
     seed: int = 0,
     any_model: bool = False,
@@ -96,6 +97,7 @@ def attribute(
         >>> found = il.ablation.attribute(model, prompts, il.ablation.logit_difference(), check=10)
     """
     check_count("check", check, 0)
+    chat, chat_options = chat_settings(chat, chat_options, probes_of(metric) or probes)
     options = AblationOptions(
         mode, site, positions, reference, scores, probes, chat, chat_options, seed, any_model
     )
@@ -128,7 +130,7 @@ def top_k(
     reference: Prompts | None = None,
     scores: Any = None,
     probes: HeadProbes | None = None,
-    chat: bool = False,
+    chat: bool | None = None,
     chat_options: ChatOptions | None = None,
     seed: int = 0,
     any_model: bool = False,
@@ -147,6 +149,7 @@ def top_k(
         >>> il.ablation.top_k(model, prompts, metric, study.probes.top_heads(16)).plot()
     """
     check_count("draws", draws, 2)
+    chat, chat_options = chat_settings(chat, chat_options, probes_of(metric) or probes)
     options = AblationOptions(
         mode, site, positions, reference, scores, probes, chat, chat_options, seed, any_model
     )

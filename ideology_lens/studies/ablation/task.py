@@ -13,11 +13,17 @@ from ...engine.runner import Runner
 from ...interventions.ablation import AblationOptions
 from ...models.chat import Prompt, as_prompts
 from ...models.tokens import encode
+from ...probes.estimator import HeadProbes
 from ...probes.readout import readout_of
 from .logit_metric import LogitMetric, takes_outcome
 from .metrics import Metric, Outcome
 
 AnyMetric = Metric | Callable[[Outcome], Tensor] | Callable[[Tensor], Any]
+
+
+def probes_of(metric: AnyMetric) -> HeadProbes | None:
+    """The probes that a metric reads, if any."""
+    return metric.probes if isinstance(metric, Metric) else None
 
 
 class Task:

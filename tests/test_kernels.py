@@ -110,7 +110,7 @@ def test_logits_are_not_rounded_to_bfloat16(cpu, tmp_path):
     head = published(torch.bfloat16, d_in=512, d_out=5000, folder=tmp_path)
     x = torch.randn(5, 512)
     for pack in (False, True):
-        assert error(linear_kernel(head, exact=False, cache={}, pack=pack)(x), head, x) < 1e-6
+        assert error(linear_kernel(head, exact=True, cache={}, pack=pack)(x), head, x) < 1e-6
 
 
 @x86
@@ -123,7 +123,7 @@ def test_a_float16_copy_holds_weights_of_any_size(size):
     x = torch.randn(50, 576)
     cache = {}
     output = linear_kernel(layer, exact=True, cache=cache, pack=True)(x)
-    assert cache["packed"] is not None
+    assert cache["exact"] is not None
     expected = x.double() @ layer.weight.double().T
     assert ((output - expected).norm(dim=0) < 1e-6 * expected.norm(dim=0)).all()
 
