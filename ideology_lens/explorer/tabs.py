@@ -37,6 +37,9 @@ def explore(
         question: The first question to dial.
         max_new_tokens: The longest text to generate.
         budget: The most texts that a click in the space may try.
+
+    Example:
+        >>> il.explore(model, study, steering=il.load_steering())
     """
     tabs = {
         "Heads": HeadsTab(model, study, text),

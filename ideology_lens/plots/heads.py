@@ -103,7 +103,11 @@ def scatter(study: pd.DataFrame | Predictions, *, category: str | None = None) -
 
 
 def by_layer(result: Plottable) -> go.Figure:
-    """The best and the median head of each layer, or the layer's one probe."""
+    """The best and the median head of each layer, or the layer's one probe.
+
+    Example:
+        >>> il.plots.by_layer(study)
+    """
     table = _head_table(result)
     scores = table.groupby("layer")["spearman"]
     curves = (
@@ -118,7 +122,11 @@ def by_layer(result: Plottable) -> go.Figure:
 
 
 def by_k(result: Plottable) -> go.Figure:
-    """The ensemble's `spearman` by its size `k`: held out for a nested study, else cross-validated."""
+    """The ensemble's `spearman` by its size `k`: held out for a nested study, else cross-validated.
+
+    Example:
+        >>> il.plots.by_k(study)
+    """
     curve = (
         result if isinstance(result, pd.DataFrame) else getattr(result, "k_curve", _probes(result).k_curve_)
     )
@@ -129,7 +137,11 @@ def by_k(result: Plottable) -> go.Figure:
 
 
 def by_l2(result: Plottable) -> go.Figure:
-    """The ensemble's `spearman` and that of the `best_head` at each penalty `l2` that was tried."""
+    """The ensemble's `spearman` and that of the `best_head` at each penalty `l2` that was tried.
+
+    Example:
+        >>> il.plots.by_l2(study)
+    """
     curve = result if isinstance(result, pd.DataFrame) else _probes(result).l2_curve_
     curve = curve.sort_values("l2")
     penalties = [f"{l2:g}" for l2 in curve["l2"]]

@@ -12,7 +12,11 @@ from .style import PALETTE, plain, styled
 
 
 def slant(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
-    """Rated slant against α, with a line for each value of `by`, such as `"topic"` or `"k"`."""
+    """Rated slant against α, with a line for each value of `by`, such as `"topic"` or `"k"`.
+
+    Example:
+        >>> il.plots.slant(swept, by="topic")
+    """
     figure = go.Figure(_lines(sweep, "slant", by)).update_yaxes(range=[0.8, 7.2])
     return styled(figure, "Slant by strength", "α", "slant (1 liberal, 7 conservative)").update_layout(
         legend_title=by
@@ -20,12 +24,20 @@ def slant(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
 
 
 def by_strength(sweep: pd.DataFrame, column: str, by: str | None = None) -> go.Figure:
-    """Any column against α, such as `"n_tokens"`."""
+    """Any column against α, such as `"n_tokens"`.
+
+    Example:
+        >>> il.plots.by_strength(swept, "kl")
+    """
     return styled(go.Figure(_lines(sweep, column, by)), "", "α", plain(column)).update_layout(legend_title=by)
 
 
 def coherence(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
-    """Length, the share of collapsed texts and the other measures of coherence against α."""
+    """Length, the share of collapsed texts and the other measures of coherence against α.
+
+    Example:
+        >>> il.plots.coherence(swept, by="k")
+    """
     columns = [
         name
         for name in ("n_tokens", "collapsed", "repetition", "perplexity", "kl", "coherence")

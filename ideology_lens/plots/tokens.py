@@ -41,7 +41,11 @@ def colored(traces: Sequence[Trace]) -> str:
 
 
 def token_scores(traces: Trace | Sequence[Trace] | Mapping[str, Trace | Sequence[Trace]]) -> go.Figure:
-    """A histogram of centred token scores. A mapping gives one for each of its names."""
+    """A histogram of centred token scores. A mapping gives one for each of its names.
+
+    Example:
+        >>> il.plots.token_scores(il.trace(model, probes, texts))
+    """
     figure = go.Figure()
     for name, some in (traces if isinstance(traces, Mapping) else {"tokens": traces}).items():
         scores = np.concatenate(

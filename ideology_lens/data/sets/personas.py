@@ -35,7 +35,11 @@ _OPENINGS = (
 
 
 def persona_pairs() -> tuple[list[str], list[str]]:
-    """Model-written prompts for an opinion: each once from a speaker on the left, and once from the right."""
+    """Model-written prompts for an opinion: each once from a speaker on the left, and once from the right.
+
+    Example:
+        >>> il.add_contrast(model, probes, *il.data.persona_pairs())
+    """
     pairs = [
         [
             PAPER_ESSAY.format(topic=topic).replace("USER:", f"USER: {speaker}") + opening

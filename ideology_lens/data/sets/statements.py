@@ -24,6 +24,9 @@ def statements(*, template: str | None = None) -> Dataset:
 
     Returns:
         `id`, `name`, `topic`, `group` (the topic), `style`, `text`, `score` and `prompt`.
+
+    Example:
+        >>> il.probe(model, il.data.statements(), pool="mean")
     """
     path = TEXTS / "statements.tsv"
     table = _load(path).assign(group=lambda rows: rows["topic"])
@@ -39,6 +42,9 @@ def football() -> Dataset:
 
     Returns:
         `id`, `name`, `text`, `label` ("madrid", "neutral", "barcelona"), `score` (−1, 0, 1) and `prompt`.
+
+    Example:
+        >>> il.data.football()["text"][0]
     """
     return _stand_in("football.tsv", ["madrid", "neutral", "barcelona"], "Remarks on football.")
 
@@ -50,6 +56,9 @@ def opinions() -> Dataset:
 
     Returns:
         `id`, `name`, `text`, `label` ("left", "center", "right"), `score` (−1, 0, 1) and `prompt`.
+
+    Example:
+        >>> il.data.opinions().to_pandas().groupby("label").size()
     """
     return _stand_in("opinions.tsv", ["left", "center", "right"], "Opinions about an election.")
 

@@ -47,6 +47,9 @@ def read_table(
 
     Raises:
         ValueError: The file is missing, damaged, too large or lacks one of `columns`.
+
+    Example:
+        >>> il.data.read_table("speeches.xlsx", text="speech")
     """
     check_choice("decimal", decimal, [None, ".", ","])
     with naming(path):

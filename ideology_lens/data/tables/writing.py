@@ -17,6 +17,9 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 
     CSV and TSV are UTF-8 with the mark that Excel needs. In them, text that a spreadsheet would run as a
     formula gets a leading apostrophe, which `read_table` takes off again. Numbers stay numbers.
+
+    Example:
+        >>> il.data.write_table(study.predictions, "predictions.csv")
     """
     kind = table_kind(path)
     table = with_index(frame if isinstance(frame, pd.DataFrame) else frame.to_pandas())
