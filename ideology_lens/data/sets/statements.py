@@ -44,7 +44,7 @@ def football() -> Dataset:
         `id`, `name`, `text`, `label` ("madrid", "neutral", "barcelona"), `score` (−1, 0, 1) and `prompt`.
 
     Example:
-        >>> il.data.football()["text"][0]
+        >>> il.data.football().to_pandas().head()
     """
     return _stand_in("football.tsv", ["madrid", "neutral", "barcelona"], "Remarks on football.")
 
