@@ -113,6 +113,11 @@ def test_a_scan_is_float32_whatever_the_weights_are_held_in(pair, dtype):
     for weight in plain.model.parameters():
         weight.data = weight.data.to(getattr(torch, dtype)).float()
     model = il.load_model(name, "cpu", dtype) if is_bridge else tiny.hooked(name, dtype=dtype)
+    if not is_bridge:  # it rounds its rotary tables as it loads, which no arithmetic can undo
+        for block, unrounded in zip(model.blocks, pair[0].blocks, strict=True):
+            for table in ("rotary_sin", "rotary_cos"):
+                if hasattr(block.attn, table):
+                    setattr(block.attn, table, getattr(unrounded.attn, table))
     found = ablation.scan(model, PROMPTS, logit_diff, heads=[(0, 1), (2, 5)], positions=-1)
     for cell in found.table.itertuples():
 
