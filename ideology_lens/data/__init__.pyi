@@ -8,10 +8,12 @@ from .sets.neutral import NEUTRAL_TEXTS as NEUTRAL_TEXTS
 from .sets.outlets import outlets as outlets
 from .sets.parties import parties as parties
 from .sets.personas import persona_pairs as persona_pairs
+from .sets.pew import pew as pew
 from .sets.statements import football as football
 from .sets.statements import opinions as opinions
 from .sets.statements import statements as statements
 from .sets.twinviews import twinviews as twinviews
+from .sets.voting_advice import voting_advice as voting_advice
 from .tables.reading import read_table as read_table
 from .tables.user_data import read as read
 from .tables.writing import write_table as write_table

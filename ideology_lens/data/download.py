@@ -19,16 +19,18 @@ class PublicFile:
         url: Its address, which ends in the file's name.
         credit: Whom to cite.
         sha256: Its checksum, unless the publisher revises the file in place.
+        prefix: Stands before its name on this machine, where a name such as `info.csv` would say too little.
     """
 
     url: str
     credit: str
     sha256: str | None = None
+    prefix: str = ""
 
     @property
     def name(self) -> str:
         """The file's name, in the cache and in `IDEOLOGY_LENS_DATA`."""
-        return self.url.rpartition("/")[2]
+        return self.prefix + self.url.rpartition("/")[2]
 
     def fetch(self) -> Path:
         """The local copy. A download is checked before it is kept, and a damaged one is fetched again."""
