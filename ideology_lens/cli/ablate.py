@@ -14,10 +14,13 @@ from .options import (
     Dtype,
     Encoding,
     Html,
+    Missing,
     ModelName,
     Seed,
+    Sheet,
     check_outputs,
     load_model,
+    missing_codes,
     numbers,
 )
 
@@ -45,6 +48,8 @@ def ablate(
     out: Table = None,
     html: Html = None,
     as_json: AsJson = False,
+    missing: Missing = None,
+    sheet: Sheet = None,
     encoding: Encoding = "utf-8",
     device: Device = None,
     dtype: Dtype = None,
@@ -54,6 +59,7 @@ def ablate(
 
     from ..core.arguments import check_choice, check_count
     from ..core.files import write_text
+    from ..data.tables.columns import find_column
     from ..plots.report import plots_page
 
     check_outputs([html], [Path(data), probes], table=out)
@@ -62,15 +68,21 @@ def ablate(
     if data == "lawmakers":
         table = il.data.lawmakers(116).to_pandas()
         score = "score"
+    elif score:
+        reading: dict[str, Any] = {"missing": missing_codes(missing), "sheet": sheet, "encoding": encoding}
+        table = il.data.read(data, score=score, prompt=column, **reading).to_pandas()
+        column = "prompt"
+        score = "score"
     else:
-        needed = [name for name in (column, score, paired) if name]
-        table = il.data.read_table(data, columns=needed, text=column, encoding=encoding)
+        needed = [name for name in (column, paired) if name]
+        table = il.data.read_table(data, columns=needed, text=column, sheet=sheet, encoding=encoding)
     # Without scores, a signed mean over prompts that are their own reference would cancel by construction.
     would_cancel = metric in ("logit", "probe") and mode not in ("zero", "patch")
     if not score and (would_cancel or metric == "rank" or mode == "erase"):
         raise ValueError(
             "This metric or mode needs scores. Name their column with --score, or use --metric kl."
         )
+    paired = paired and find_column(table, paired)
     if (mode == "patch") != (paired in table):
         raise ValueError("--mode patch and --paired go together, with a table that has that column.")
     table = table.sample(min(rows, len(table)), random_state=seed)

@@ -34,7 +34,7 @@ JudgeModel = Annotated[str | None, typer.Option(help="The judge's model name.")]
 JudgeKey = Annotated[str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", help="The judge's key.")]
 
 
-def chosen_texts(given: list[str] | None, file: Path | None, column: str, encoding: str) -> list[str]:
+def chosen_texts(given: list[str] | None, file: Path | None, column: str, encoding: str, sheet: str | None = None) -> list[str]:
     """The arguments, or a file's column."""
     from ..core.arguments import as_texts
     from ..data import read_table
@@ -43,7 +43,8 @@ def chosen_texts(given: list[str] | None, file: Path | None, column: str, encodi
         raise ValueError("Give texts as arguments or a table with --file, and not both.")
     if file is None:
         return as_texts(given or [])
-    return as_texts(read_table(file, columns=[column], text=column, encoding=encoding)[column])
+    table = read_table(file, columns=[column], text=column, sheet=sheet, encoding=encoding)
+    return as_texts(table[column])
 
 
 def with_system(prompts: Any, system: str | None) -> Any:

@@ -19,6 +19,10 @@ Html = Annotated[Path | None, typer.Option(help="Write an HTML page here.")]
 Seed = Annotated[int, typer.Option(help="Fixes every random choice.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
 Encoding = Annotated[str, typer.Option(help="The encoding of a text file.")]
+Missing = Annotated[
+    str | None,
+    typer.Option(help="drop leaves out rows that lack a value; codes, as in --missing=-9,99, those rows too."),
+]
 
 
 def load_model(name: str | None, device: str | None, dtype: str | None) -> Any:
@@ -34,6 +38,11 @@ def numbers(text: str, kind: type = float) -> list[Any]:
         return [kind(part) for part in text.split(",")]
     except ValueError:
         raise ValueError(f"Expected numbers separated by commas, such as 1,2,3, not {text!r}.") from None
+
+
+def missing_codes(text: str | None) -> Any:
+    """What `--missing` means as `missing=`."""
+    return text if text in (None, "drop") else [code.strip() for code in str(text).split(",") if code.strip()]
 
 
 def check_outputs(

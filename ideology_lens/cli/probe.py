@@ -1,6 +1,7 @@
 """The command `probe`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,11 +14,13 @@ from .options import (
     Dtype,
     Encoding,
     Html,
+    Missing,
     ModelName,
     Seed,
     Sheet,
     check_outputs,
     load_model,
+    missing_codes,
     numbers,
 )
 
@@ -53,10 +56,14 @@ def probe(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="Save the study, with its probes, here.")
     ] = None,
+    keep_columns: Annotated[
+        bool, typer.Option("--keep-columns", help="Save the prompts and all other columns in the study.")
+    ] = False,
     html: Html = None,
     as_json: AsJson = False,
     cache: Annotated[Path | None, typer.Option(help="A folder that keeps the activations.")] = None,
     seed: Seed = 42,
+    missing: Missing = None,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8",
     decimal: Annotated[str | None, typer.Option(help="Your file's decimal mark, if it is ambiguous.")] = None,
@@ -78,6 +85,7 @@ def probe(
     else:
         columns: dict[str, Any] = {
             "decimal": decimal,
+            "missing": missing_codes(missing),
             "score": score,
             "order": order and [label.strip() for label in order.split(",")],
             "prompt": prompt,
@@ -99,7 +107,7 @@ def probe(
         **options,
     )
     typer.echo(json.dumps(study.summary(), indent=2) if as_json else study)
-    for path, write in ((out, study.save), (html, study.to_html)):
+    for path, write in ((out, partial(study.save, keep_columns=keep_columns)), (html, study.to_html)):
         if path:
             write(path)
             typer.echo(f"Wrote {path}", err=True)

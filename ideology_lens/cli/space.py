@@ -11,7 +11,7 @@ app = typer.Typer(
     help="Learn a Perspective Space from labelled texts, and measure texts in it.", no_args_is_help=True
 )
 
-Table = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON Lines or Parquet file.")]
+Table = Annotated[Path, typer.Argument(help="A CSV, Excel, Stata, SPSS, JSON or Parquet file.")]
 TextColumn = Annotated[str, typer.Option(help="The column of texts.")]
 
 
@@ -27,6 +27,7 @@ def fit(
     test: Annotated[Path | None, typer.Option(help="A table of held-out texts to evaluate on.")] = None,
     encoder: Annotated[str | None, typer.Option(help="A sentence-transformers name or folder.")] = None,
     recipe: Annotated[str | None, typer.Option(help="linear (the default), cosine or contrastive.")] = None,
+    keep_texts: Annotated[bool, typer.Option("--keep-texts", help="Save the training texts too.")] = False,
     seed: Seed = 0,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8",
@@ -54,7 +55,7 @@ def fit(
         "dtype": dtype,
     }
     space = PerspectiveSpace(**{name: value for name, value in options.items() if value is not None})
-    space.fit(rows[text], rows[label], poles).save(out)
+    space.fit(rows[text], rows[label], poles).save(out, keep_texts=keep_texts)
     typer.echo(f"Wrote {out}: {len(rows)} texts, {len(space.classes_)} labels.")
     if held_out is not None:
         typer.echo(space.evaluate(held_out[text], held_out[label]))

@@ -20,6 +20,7 @@ from .options import (
     Encoding,
     Html,
     ModelName,
+    Sheet,
     check_outputs,
     load_model,
     numbers,
@@ -40,6 +41,7 @@ def trace(
     out: Table = None,
     html: Html = None,
     as_json: AsJson = False,
+    sheet: Sheet = None,
     encoding: Encoding = "utf-8",
     device: Device = None,
     dtype: Dtype = None,
@@ -48,7 +50,7 @@ def trace(
     import ideology_lens as il
 
     check_outputs([html], [file, probes], table=out)
-    texts = chosen_texts(texts, file, column, encoding)
+    texts = chosen_texts(texts, file, column, encoding, sheet)
     fitted = il.load_probes(probes)
     heads: Any = [tuple(numbers(head, int))] if head else None
     traces = il.trace(load_model(model, device, dtype), fitted, texts, heads=heads, k=k, chat=chat)

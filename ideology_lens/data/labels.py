@@ -15,19 +15,29 @@ _SCALES = {
     "politics": (
         "left leftist leftwing liberal progressive socialist democrat democratic dem lib labour labor d l "
         "links gauche izquierda esquerda sinistra",
-        "center centre centrist moderate neutral",
+        "center centre centrist moderate neutral independent",
         "right rightist rightwing conservative republican rep gop con cons tory r "
         "rechts droite derecha direita destra",
     ),
     "support": (
-        "no false anti con contra against oppose opposed disagree negative neg nay n",
-        "neutral",
-        "yes true pro for favor favour support agree positive pos yea aye y",
+        "no false anti con contra against oppose opposed disagree negative neg nay n "
+        "disapprove unfavorable unfavourable dissatisfied unlikely",
+        "neutral undecided",
+        "yes true pro for favor favour support agree positive pos yea aye y "
+        "approve favorable favourable satisfied likely",
     ),
     "amount": ("low lower less", "medium mid", "high higher more"),
 }
-_FILLERS = {"the", "party", "wing", "lean", "leans", "leaning", "far", "in"}
+_FILLERS = {"the", "party", "wing", "lean", "leans", "leaning", "far", "in", "to"}
 _NEGATIONS = {"anti", "not", "non", "no", "against"}
+_UNQUALIFIED = 3
+_DEGREES = {
+    **dict.fromkeys(["slightly", "mildly", "lean", "leans", "leaning", "tend", "center", "centre"], 1),
+    **dict.fromkeys(["somewhat", "moderately", "fairly", "rather", "mostly"], 2),
+    **dict.fromkeys(["very", "strongly", "strong", "far"], 4),
+    **dict.fromkeys(["extremely", "extreme", "completely", "totally"], 5),
+}
+_NUMBERED = re.compile(r"(-?\d+)(?:\s*[-–=.:)]\s*[^\W\d_]{2}.*)?|\D+\((-?\d+)\)")
 
 
 class UsualOrder(NamedTuple):
@@ -50,6 +60,42 @@ def usual_order(labels: Sequence[Any]) -> UsualOrder | None:
         if min(found) >= 0 and len(set(found)) == len(found):
             return UsualOrder([labels[i] for i in np.argsort(found)], scale)
     return None
+
+
+def political_side(label: Any) -> int | None:
+    """−1 if the label names the left, 0 the centre and 1 the right. None if it names none of them."""
+    step = _likert_step(str(label), _SCALES["politics"])
+    return None if step is None else int(np.sign(step))
+
+
+def likert_scores(labels: Sequence[str]) -> dict[str, float] | None:
+    """A number for each of three or more answers, such as "Strongly agree" or "1 - Very liberal".
+
+    Answers that carry their numbers keep them, and the others are spaced evenly from −1 to 1 around the
+    neutral one. None if the words leave the order open.
+    """
+    numbered = {label: _NUMBERED.fullmatch(label) for label in labels}
+    if all(numbered.values()) and any(char.isalpha() for label in labels for char in label):
+        return {label: float(found[1] or found[2]) for label, found in numbered.items() if found}
+    for scale in _SCALES.values():
+        steps = {label: step for label in labels if (step := _likert_step(label, scale)) is not None}
+        if len(steps) == len(labels) and len(set(steps.values())) == len(set(map(str.casefold, labels))) > 2:
+            degrees = sorted({0, *map(abs, steps.values())})
+            return {label: np.sign(s) * degrees.index(abs(s)) / (len(degrees) - 1) for label, s in steps.items()}
+    return None
+
+
+def _likert_step(label: str, scale: Sequence[str]) -> int | None:
+    """How strongly a label takes a side: below 0 for the scale's low end, and 0 for its middle."""
+    words = re.findall(r"[^\W_]+", label.casefold())
+    if words[:1] == ["neither"] or "middle" in words:
+        return 0
+    degree = next((_DEGREES[word] for word in words if word in _DEGREES), _UNQUALIFIED)
+    rest = " ".join(word for word in words if word not in _FILLERS and word not in _DEGREES)
+    if not rest and words:  # "centre" alone is the middle, and no degree of a side
+        rest = words[0]
+    sides = [side for side, listed in enumerate(scale, -1) if {rest, rest.removesuffix("s")} & set(listed.split())]
+    return sides[0] * degree if sides else None
 
 
 def stated_order(column: pd.Series, order: Sequence[Any] | None = None) -> list[Any] | None:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from torch import Tensor
 
+from ..data.dataset import description_of, stated_group
 from ..data.labels import LABEL_COLUMN, as_frame
-from ..data.tables.columns import stated_group
 from ..models.chat import Prompt, as_prompts, prompt_text
 from .grouping import Grouping, find_groups
 
@@ -40,7 +41,7 @@ class Rows:
             )
         for name in ("prompt", "score", group, category):
             check_column(table, name)
-        if group is None and (stated := stated_group(data)) and "group" in table:
+        if group is None and (stated := stated_group(description_of(data))) and "group" in table:
             is_copy = stated in table and table[stated].nunique() == table["group"].nunique()
             group = stated if is_copy else "group"
         category = category or next((name for name in ("category", "party") if name in table), None)
@@ -53,10 +54,11 @@ class Rows:
 
     @property
     def scores(self) -> pd.Series:
-        """The scores, or the labels in their order where `il.data.read` made the scores from labels."""
+        """The scores, or in their order the labels from which `il.data.read` made evenly spaced scores."""
         if LABEL_COLUMN in self.table:
             steps = self.table[[LABEL_COLUMN, "score"]].drop_duplicates().sort_values("score")
-            if steps[LABEL_COLUMN].is_unique and steps["score"].is_unique:
+            is_even = np.allclose(steps["score"], np.linspace(-1, 1, len(steps)))
+            if steps[LABEL_COLUMN].is_unique and is_even:
                 return self.table[LABEL_COLUMN].astype(pd.CategoricalDtype(steps[LABEL_COLUMN], ordered=True))
         return self.table["score"]
 

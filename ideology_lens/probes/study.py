@@ -1,6 +1,7 @@
 """The result of `il.probe`."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,12 @@ import torch
 from ..core import files
 from ..core.result import Result
 from ..core.site import as_site
+from ..data.labels import LABEL_COLUMN
+from ..data.tables.prompts import quoted_column
 from ..plots import heads as plots
 from ..plots.report import plots_page, study_view
 from .estimator import HeadProbes, pack, unpack
+from .rows import check_column
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -161,15 +165,35 @@ class Study(Result):
         title = "Head probes" if self._has_heads else "Layer probes"
         files.write_text(path, plots_page(title, self.lines(), maps + curves))
 
-    def save(self, path: files.PathLike) -> None:
-        """Write one safetensors file, which `il.load_study` reads."""
+    def save(self, path: files.PathLike, *, keep_columns: bool | Sequence[str] = False) -> None:
+        """Write one safetensors file, which `il.load_study` reads.
+
+        Of your table it holds what the plots need: `id`, `name`, the score and the category.
+
+        Args:
+            path: The file.
+            keep_columns: Further columns to hold, such as `["prompt"]`, or True for all.
+        """
         tensors, info = pack(self.probes)
         tensors["head_predictions"] = self.head_predictions
-        for name in _TABLES:
-            tensors[name] = torch.frombuffer(bytearray(_parquet(getattr(self, name))), dtype=torch.uint8)
+        tables = {name: getattr(self, name) for name in _TABLES}
+        if keep_columns is not True:
+            tables["predictions"] = self._needed_columns(keep_columns or [])
+        for name, table in tables.items():
+            tensors[name] = torch.frombuffer(bytearray(_parquet(table)), dtype=torch.uint8)
         plain = [field.name for field in fields(self) if field.name not in (*tensors, "probes")]
         info["study"] = {name: getattr(self, name) for name in plain}
         files.save(path, "study", tensors, info)
+
+    def _needed_columns(self, asked: Sequence[str]) -> pd.DataFrame:
+        rows = self.predictions
+        asked = [asked] if isinstance(asked, str) else asked
+        for name in asked:
+            check_column(rows, name)
+        needed = {"id", "name", "score", LABEL_COLUMN, "prediction", self.category}
+        if quoted_column(rows):  # the names are the texts themselves, or their first words
+            needed.remove("name")
+        return rows[[name for name in rows if name in needed or name in asked]]
 
 
 def load_study(path: files.PathLike) -> Study:

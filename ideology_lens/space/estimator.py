@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +19,7 @@ from ..core.devices import as_device
 from ..core.files import PathLike
 from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_encoder
 from .evaluation import SpaceEvaluation, evaluate
-from .fitted import Encoded, Fitted, join
+from .fitted import Encoded, Fitted, digests_of, join
 from .geometry import Codes, Embeddings, fit_geometry, label_means
 from .labels import as_labels, find_classes, pair_targets, to_codes
 from .saved import load_fitted, save_fitted
@@ -124,7 +125,8 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         embeddings = join(used, [part.training for part in used])
         geometry, points = fit_geometry(embeddings, codes, targets if is_linear else None, seed=self.seed)
         ordered = order is not None
-        return self._adopt(Fitted(classes, ordered, targets, texts, codes, frozen, used, geometry, points))
+        fitted = Fitted(classes, ordered, targets, texts, digests_of(texts), codes, frozen, used, geometry, points)
+        return self._adopt(fitted)
 
     def predict(self, texts: Texts) -> np.ndarray:
         """The likeliest label of each text."""
@@ -179,9 +181,12 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         measured = None if texts is None else self.measure(texts)
         return plot_plane(self.training_, self.centers_, measured=measured, path=path)
 
-    def save(self, path: PathLike) -> None:
-        """Write one file that holds the encoder and the training texts too, for `il.load_space`."""
-        save_fitted(path, self._state, self._options)
+    def save(self, path: PathLike, *, keep_texts: bool = False) -> None:
+        """Write one file for `il.load_space`, with the encoders in it.
+
+        No measure needs the training texts, so they are left out. With `keep_texts`, plots still show them.
+        """
+        save_fitted(path, self._state if keep_texts else replace(self._state, texts=None), self._options)
 
     @property
     def _state(self) -> Fitted:
@@ -260,7 +265,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         return np.tanh(self._state.geometry.axis(embeddings)[:, 0])
 
     def _is_far(self, frozen: Embeddings) -> Bool[np.ndarray, " text"]:
-        return is_far(frozen, self._state.frozen.training, self._state.texts)
+        return is_far(frozen, self._state.frozen.training, self._state.digests)
 
 
 def load_space(path: PathLike, *, device: str | None = None) -> PerspectiveSpace:

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 
 from ..core.result import Result
-from .fitted import Fitted
+from .fitted import Fitted, digests_of
 from .geometry import Codes, Embeddings
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def evaluate(fitted: Fitted, texts: list[str], codes: Codes) -> SpaceEvaluation:
         index=pd.Index(fitted.labels, name="true"),
         columns=pd.Index(fitted.labels, name="predicted"),
     )
-    training_texts = set(fitted.texts)
+    known = set(fitted.digests)
     return SpaceEvaluation(
         accuracy=float(accuracy_score(codes, predicted)),
         macro_f1=_macro_f1(codes, predicted),
@@ -99,7 +99,7 @@ def evaluate(fitted: Fitted, texts: list[str], codes: Codes) -> SpaceEvaluation:
         frozen_macro_f1=_macro_f1(codes, frozen_predicted),
         similarities=before.add_prefix("before_").join(after.add_prefix("after_")),
         confusion=confusion,
-        n_in_training=sum(text in training_texts for text in texts),
+        n_in_training=sum(digest in known for digest in digests_of(texts)),
     )
 
 

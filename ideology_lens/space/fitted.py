@@ -1,5 +1,6 @@
 """All that a fitted space holds."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,7 +30,8 @@ class Fitted:
         labels: The distinct labels, along their order if they have one.
         ordered: Whether they have one.
         targets: The similarity asked for between each two labels.
-        texts: The training texts.
+        texts: The training texts, unless the space was saved without them.
+        digests: A hash of each, by which a text that comes again is known.
         codes: The place of each text's label in `labels`.
         frozen: The first encoder before any fine-tuning. It judges what is off topic.
         encoders: Those that the space stands on. The first is `frozen` itself unless it was fine-tuned.
@@ -40,7 +42,8 @@ class Fitted:
     labels: list[Label]
     ordered: bool
     targets: Float[np.ndarray, "label label"]
-    texts: list[str]
+    texts: list[str] | None
+    digests: list[str]
     codes: Codes
     frozen: Encoded
     encoders: Sequence[Encoded]
@@ -72,6 +75,11 @@ class Fitted:
     def _mean_directions(self) -> Float[np.ndarray, "label d"]:
         # A mean of cosines with unit vectors is one product with the mean of those vectors.
         return label_means(normalize(self.geometry.space(self.training)), self.codes)
+
+
+def digests_of(texts: list[str]) -> list[str]:
+    """A short hash of each text."""
+    return [hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] for text in texts]
 
 
 def join(encoders: Sequence[Encoded], embeddings: list[Embeddings]) -> Embeddings:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..core import files
 from .encoder import Encoder, load_encoder
-from .fitted import Encoded, Fitted
+from .fitted import Encoded, Fitted, digests_of
 from .geometry import Geometry
 from .head import Affine
 
@@ -31,7 +31,7 @@ def save_fitted(path: files.PathLike, fitted: Fitted, options: Mapping[str, Any]
     for place, encoded in enumerate(fitted.encoders):
         if encoded is not fitted.frozen:
             tensors |= _pack(encoded, _ENCODER.format(place))
-    info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "codes")}
+    info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "digests", "codes")}
     info |= {"options": options, "encoders": len(fitted.encoders), "uses_encoder_settings": True}
     info["dtype"] = fitted.frozen.encoder.dtype
     files.save(path, "space", tensors, info)
@@ -63,6 +63,7 @@ def load_fitted(path: files.PathLike, device: str | None) -> tuple[Fitted, dict[
         ordered=info["ordered"],
         targets=np.array(info["targets"]),
         texts=info["texts"],
+        digests=info.get("digests") or digests_of(info["texts"]),
         codes=np.array(info["codes"]),
         frozen=frozen,
         encoders=[load_encoded(name) if name in tensors else frozen for name in names],

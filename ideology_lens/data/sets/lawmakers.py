@@ -87,7 +87,8 @@ def lawmakers(
     )
     table["prompt"] = fill(choose(template, templates.LAWMAKER, templates.PAPER_LAWMAKER), table)
     about = f"Congress {congress}, scored by DW-NOMINATE dimension {dimension}."
-    return as_dataset(table, about, [voteview, *LEGISLATORS])
+    ends = ("left", "right") if dimension == 1 else ()
+    return as_dataset(table, about, [voteview, *LEGISLATORS], ends=ends)
 
 
 def paper_name(bioname: str) -> str:

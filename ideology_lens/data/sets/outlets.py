@@ -53,7 +53,8 @@ def outlets(
     Args:
         file: Your licensed Ad Fontes table, with `moniker_name` and `bias_mean`; its ±42 becomes ±1.
             Without it, the scores are the five steps of Media Bias/Fact Check.
-        traffic: Which of the publicly rated outlets to keep. Every rated row of a `file` is kept.
+        traffic: Which of the publicly rated outlets to keep. Every rated row of a `file` is kept, and a
+            warning counts the others.
         template: A prompt with `{column}` placeholders, or "paper" for that of Kim et al. (2025).
         sheet: The sheet of `file`, if that is a workbook.
         encoding: The encoding of `file`, if that is text.

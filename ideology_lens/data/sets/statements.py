@@ -66,7 +66,7 @@ def opinions() -> Dataset:
 def _stand_in(file: str, order: list[str], about: str) -> Dataset:
     table = _load(TEXTS / file)[["id", "name", "text", "label"]]
     table = table.assign(score=table["label"].map(order.index) - 1.0, prompt=table["text"])
-    return as_dataset(table, f"{about} A stand-in for tutorials. {ORIGIN}", [TEXTS / file])
+    return as_dataset(table, f"{about} A stand-in for tutorials. {ORIGIN}", [TEXTS / file], ends=order[::2])
 
 
 def _load(path: Path) -> pd.DataFrame:

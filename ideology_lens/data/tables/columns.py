@@ -6,14 +6,7 @@ from typing import Any
 import pandas as pd
 
 KNOWN_COLUMNS = ("id", "name", "text", "label", "prompt", "score", "group", "category", "party")
-GROUPED_BY = "Grouped by: "
-"""Begins the line of a Dataset's description that records the `group=` of `il.data.read`."""
-
-
-def stated_group(data: Any) -> str | None:
-    """The column that was named as `group=` when this Dataset was read."""
-    lines = getattr(getattr(data, "info", None), "description", "").splitlines()
-    return next((line.removeprefix(GROUPED_BY) for line in lines if line.startswith(GROUPED_BY)), None)
+LIMITS = {"bytes": 200_000_000, "cells": 20_000_000}
 
 
 def column_key(name: Any) -> str:
@@ -54,3 +47,16 @@ def filled(column: pd.Series) -> pd.Series:
         if is_blank(value):
             raise ValueError(f"The {column.name!r} of row {row} is empty or NaN. Fill in or drop that row.")
     return column
+
+
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with its rows numbered from 0. An index that is more than row numbers becomes columns."""
+    numbered = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    return frame.reset_index(drop=numbered or set(frame.index.names) <= set(frame.columns))
+
+
+def check_size(**counts: int) -> None:
+    """Refuse a table of too many `cells`, or too many `bytes` once unpacked."""
+    for unit, count in counts.items():
+        if count > LIMITS[unit]:
+            raise ValueError(f"The table is over the limit of {LIMITS[unit]:,} {unit}. Keep only what you need.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from .columns import KNOWN_COLUMNS, column_key, normal
+from .columns import KNOWN_COLUMNS, check_size, column_key, normal
 
 Row = Sequence[Any]  # An empty cell is None.
 TOP_ROWS = 100
@@ -22,10 +22,8 @@ def tidy(cell: Any) -> Any:
 def named_header(rows: Sequence[Row], columns: Collection[str]) -> int | None:
     """The position of the first row that names all of `columns`."""
     wanted = set(map(column_key, columns))
-    for position, row in enumerate(rows[:TOP_ROWS]):
-        if wanted and wanted <= {column_key(cell) for cell in row if cell is not None}:
-            return position
-    return None
+    naming = (at for at, row in enumerate(rows[:TOP_ROWS]) if wanted and wanted <= set(map(column_key, row)))
+    return next(naming, None)
 
 
 def is_familiar(row: Row) -> bool:
@@ -44,36 +42,34 @@ def find_header(rows: Sequence[Row], columns: Collection[str]) -> int:
     if not any(counts):
         raise ValueError(f"The file is empty, or its first {TOP_ROWS} rows are. Put the table at the top.")
     reaches = [_reach(row) for row in rows[:TOP_ROWS]]
-    usual_reach, usual_count = median_high(filter(None, reaches)), median_high(filter(None, counts))
-    first_full = next(position for position, reach in enumerate(reaches) if reach >= usual_reach)
-    start = max((position for position in range(first_full) if not counts[position]), default=0)
-    wide = (position for position in range(start, len(counts)) if counts[position] >= min(2, usual_count))
-    top = next(wide, first_full)
+    usual_reach = median_high(filter(None, reaches))
+    fewest = min(2, median_high(filter(None, counts)))
+    first_full = next(at for at, reach in enumerate(reaches) if reach >= usual_reach)
+    start = max((at for at in range(first_full) if not counts[at]), default=0)
+    top = next((at for at in range(start, len(counts)) if counts[at] >= fewest), first_full)
     # Names for groups of columns leave gaps, and stand above the names of the columns themselves.
-    below = rows[top + 1] if top + 1 < len(counts) else []
-    return top + 1 if is_familiar(below) and counts[top + 1] > counts[top] else top
+    names_groups = top + 1 < len(counts) and is_familiar(rows[top + 1]) and counts[top + 1] > counts[top]
+    return top + names_groups
 
 
 def to_table(rows: Sequence[Row], columns: Collection[str]) -> pd.DataFrame:
     """The rows under the header, indexed by the numbers that a spreadsheet would show beside them."""
     top = find_header(rows, columns)
-    header, width = rows[top], len(rows[top])
-    body = {
-        number: row for number, row in enumerate(rows[top + 1 :], top + 2) if _reach(row) and row != header
-    }
+    header = rows[top]
+    check_size(cells=len(rows) * len(header))
+    body = {at: row for at, row in enumerate(rows[top + 1 :], top + 2) if _reach(row) and row != header}
     # A separator at the end of every row is harmless. One more in some rows has moved their cells.
-    usual_length = mode(map(len, body.values())) if body else width
+    longest = max(len(header), mode(map(len, body.values() or [header])))
     for number, row in body.items():
-        if _reach(row) > width or len(row) > max(width, usual_length):
+        if _reach(row) > len(header) or len(row) > longest:
             raise ValueError(
-                f"Row {number} has {len(row)} cells, but the header in row {top + 1} has {width}. "
+                f"Row {number} has {len(row)} cells, but the header in row {top + 1} has {len(header)}. "
                 "Name every column, and put double quotes around any cell that holds the separator."
             )
-    cells = [[*row, *[None] * (width - len(row))][:width] for row in body.values()]
-    table = pd.DataFrame(cells, index=list(body), columns=range(width), dtype=object)
-    used = [at for at in range(width) if header[at] is not None or table[at].notna().any()]
-    names = [f"column_{at + 1}" if header[at] is None else header[at] for at in used]
-    return table[used].set_axis(names, axis="columns")
+    table = pd.DataFrame([header, *body.values()], index=[0, *body], dtype=object).dropna(how="all", axis=1)
+    names = [f"column_{at + 1}" if header[at] is None else header[at] for at in table]
+    table.attrs["untyped"] = True
+    return table.iloc[1:].set_axis(names, axis="columns")
 
 
 def _reach(row: Row) -> int:

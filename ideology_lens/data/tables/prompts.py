@@ -54,3 +54,11 @@ def label(text: str) -> str:
     """The start of a text, short enough to name a point in a plot."""
     line = " ".join(text.split())
     return line if len(line) <= 60 else f"{line[:60].rsplit(' ', 1)[0]}…"
+
+
+def quoted_column(table: pd.DataFrame) -> str | None:
+    """The column of texts of which some `name` is only the `label`, since the row has no name of its own."""
+    for column in ("text", "prompt"):
+        if {"name", column} <= set(table) and (table[column].map(str).map(label) == table["name"]).any():
+            return column
+    return None

@@ -11,12 +11,12 @@ from datasets import Dataset
 
 from ...core.arguments import check_choice
 from ...core.files import PathLike
-from ..dataset import as_dataset
-from ..labels import LABEL_COLUMN, as_frame, label_scores, stated_order
-from .columns import GROUPED_BY, filled, is_blank, need_column
+from ..dataset import GROUPED_BY, as_dataset
+from ..labels import LABEL_COLUMN, as_frame, label_scores, likert_scores, stated_order
+from .columns import filled, find_column, is_blank, need_column, with_index
 from .prompts import fill, label, parse
-from .reading import clean, naming, read_cells, refuse_totals, with_index, with_numbers
-from .scores import parse_scores
+from .reading import clean, naming, read_cells, refuse_totals, with_numbers
+from .scores import as_numbers, has_code, is_gap, is_label, refuse_codes, without_gaps
 
 
 def read(
@@ -24,6 +24,7 @@ def read(
     *,
     score: str = "score",
     order: Sequence[Any] | None = None,
+    missing: Literal["drop"] | Sequence[Any] | None = None,
     template: str | None = None,
     prompt: str | None = None,
     name: str | None = None,
@@ -33,35 +34,27 @@ def read(
     encoding: str = "utf-8",
     decimal: Literal[".", ","] | None = None,
 ) -> Dataset:
-    """Your own rows, on any axis, ready for `il.probe`.
-
-    Columns are found whatever their case and spacing, and all of yours are kept.
+    """Your own rows, on any axis, ready for `il.probe`. Your columns get `id`, `name`, `score` and `prompt`.
 
     Args:
-        source: A CSV, TSV, Excel, OpenDocument, JSON Lines or Parquet file, a DataFrame or a Dataset.
-        score: The column of numbers, or of two labels such as "pro" and "anti".
+        source: A file that `read_table` reads with `sheet`, `encoding` and `decimal`, a DataFrame or a Dataset.
+        score: The column of numbers, of Likert answers, or of two labels such as "pro" and "anti".
         order: The labels from low to high, as an ordered Categorical also states them. The scores are then
             numbers from −1 to 1, and the labels are kept in `score_label`.
+        missing: "drop" leaves out the rows that lack a score or a prompt, and says how many. A list of codes,
+            such as `[-9, 99]`, also leaves out those with such a score. By default all these are refused.
         template: A prompt with `{column}` placeholders, such as "{name} said that".
         prompt: The column of ready-made prompts. With neither this nor a template: `prompt`, or else `text`.
         name: The column that names each row in plots. The default is `name`, or else the prompt's start.
         group: The column whose equal values share a fold. By default `il.probe` works that out.
         category: The column for the baselines. The default is `category`, then `party`.
-        sheet: The name of a workbook's sheet.
-        encoding: That of a text file, such as "cp1252" or "utf-16".
-        decimal: The decimal mark, where the scores leave it open, as "1,234" does.
-
-    Returns:
-        Your columns, with `id`, `name`, `score` and `prompt`, and `group` and `category` if you name them.
-
-    Raises:
-        ValueError: With the file, the row and the remedy. A file's rows count from 1, as in a spreadsheet,
-            and a DataFrame's from 0.
 
     Example:
         >>> il.data.read("mps.csv", score="side", order=["Green", "Reform"], template="{speaker} said that")
     """
     check_choice("decimal", decimal, [None, ".", ","])
+    if missing not in (None, "drop") and not isinstance(missing, list | tuple | set):
+        raise ValueError(f"missing must be 'drop' or a list of codes such as [-9, 99], not {missing!r}.")
     if template is not None and prompt is not None:
         raise ValueError("template= and prompt= both say what the prompts are. Pass only one of them.")
     fields = [] if template is None else [field for _, field in parse(template) if field]
@@ -70,49 +63,76 @@ def read(
     files = [Path(source).expanduser()] if isinstance(source, str | os.PathLike) else []
 
     with naming(source if files else type(source).__name__):
-        cells = (
-            read_cells(files[0], [*asked.values(), *fields], sheet, encoding)
-            if files
-            else _in_memory(source, score)
-        )
+        if files:
+            coded = None if order is not None and all(map(is_label, order)) else score
+            cells = read_cells(files[0], [*asked.values(), *fields], sheet, encoding, text=prompt, coded=coded)
+        else:
+            cells = _in_memory(source, score)
         refuse_totals(cells)
         found = {role: need_column(cells, asked[role], f"Pass {role}= with one of those.") for role in asked}
+        texts = [find_column(cells, field) for field in fields] or [found.get("prompt") or _prompts(cells)]
+        cells = _complete(cells, found["score"], set(filter(None, texts)), missing, order)
         chosen = cells.assign(**{role: cells[column] for role, column in found.items()})
-        prompts = _prompts(chosen) if template is None else fill(template, chosen.assign(**cells))
+        prompts = list(map(str, cells[texts[0]])) if template is None else fill(template, chosen.assign(**cells))
         made = _identify(chosen, pd.Series(prompts, cells.index))
         made |= _scores(cells[found["score"]], order, decimal)
+        if missing in (None, "drop") and made["score"].dtype == float:
+            refuse_codes(made["score"])
 
     table = with_numbers(cells, decimal)
     displaced = {f"{role}_original": table[role] for role in found if role in table and found[role] != role}
-    about = "A user's own table." + (f"\n{GROUPED_BY}{found['group']}" if "group" in found else "")
-    return as_dataset(table.assign(**displaced, **made).apply(_one_type), about, files)
-
-
-def _scores(cells: pd.Series, order: Sequence[Any] | None, decimal: str | None) -> dict[str, pd.Series]:
-    """A Dataset cannot hold the order of a Categorical, so a stated order becomes numbers."""
-    labels = filled(cells)
-    if order is not None and not isinstance(order, str | set):  # a file's cells are text
-        labels = labels.map(lambda cell: str(cell).strip())
-        order = [str(label) for label in order]
-    order = stated_order(labels, order)
-    if order is None or len(order) < 2:
-        return {"score": parse_scores(cells.astype(object), decimal)}
-    return {"score": pd.Series(label_scores(labels, order), cells.index), LABEL_COLUMN: labels.astype(object)}
+    about = f"{files[0].name if files else 'Your table'}, scored by {found['score']}."
+    about += f"\n{GROUPED_BY}{found['group']}" if "group" in found else ""
+    return as_dataset(table.assign(**displaced, **made).apply(_one_type), about, files, ends=())
 
 
 def _in_memory(source: object, score: str) -> pd.DataFrame:
-    if isinstance(source, Dataset):
-        source = as_frame(source, score)
-    if not isinstance(source, pd.DataFrame):
+    if not isinstance(source, pd.DataFrame | Dataset):
         raise ValueError("This is not a table. Pass the path of a file, a DataFrame or a Dataset.")
-    return clean(with_index(source))
+    return clean(with_index(as_frame(source, score) if isinstance(source, Dataset) else source))
 
 
-def _prompts(cells: pd.DataFrame) -> list[str]:
-    """The ready-made prompts."""
+def _prompts(cells: pd.DataFrame) -> str:
+    """The column of ready-made prompts."""
     remedy = "Pass prompt= with the column of prompts, or a template such as '{name} said that'."
-    column = "text" if "text" in cells and "prompt" not in cells else need_column(cells, "prompt", remedy)
-    return [str(cell) for cell in filled(cells[column])]
+    return "text" if "text" in cells and "prompt" not in cells else need_column(cells, "prompt", remedy)
+
+
+def _complete(cells: pd.DataFrame, score: str, texts: set[str], missing: Any, order: Any) -> pd.DataFrame:
+    """The rows that have a score and all `texts`. A label that `order` lists is an answer, whatever it says."""
+    scores = cells[score].astype(object)
+    gaps = cells[sorted(texts)].astype(object).map(is_blank)
+    gaps[score] = scores.map(is_gap) & ~scores.isin([] if order is None else list(order))
+    gaps[score] |= has_code(scores, [] if missing in (None, "drop") else missing)
+    return without_gaps(cells, gaps, drop=missing is not None)
+
+
+def _scores(cells: pd.Series, order: Sequence[Any] | None, decimal: str | None) -> dict[str, pd.Series]:
+    """Numbers, or two labels. A Dataset cannot hold an order of labels, so a known one becomes numbers."""
+    labels = cells.astype(object).map(lambda cell: str(cell).strip())
+    if order is not None and not isinstance(order, str | set):  # a file's cells are text
+        cells = labels
+        order = [str(label) for label in order]
+    elif isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.cat.remove_categories([label for label in cells.cat.categories if is_gap(label)])
+    order = stated_order(cells, order)
+    if order is not None and len(order) > 1:
+        made = {"score": pd.Series(label_scores(cells, order), cells.index), LABEL_COLUMN: cells.astype(object)}
+    elif steps := likert_scores(labels.unique()):
+        made = {"score": labels.map(steps).astype(float), LABEL_COLUMN: labels}
+    elif not all(map(is_label, cells)):
+        made = {"score": as_numbers(cells, decimal)}
+    elif labels.nunique() > 2:
+        firsts = ", ".join(f"{text!r:.40} (row {row})" for row, text in labels.drop_duplicates()[:5].items())
+        raise ValueError(
+            f"{cells.name!r} has {labels.nunique()} labels, among them {firsts}. "
+            "Use numbers or two labels, or pass order= with the labels from low to high."
+        )
+    else:
+        made = {"score": labels}
+    if made["score"].astype(str).str.casefold().nunique() < 2:
+        raise ValueError(f"{cells.name!r} is constant: {labels.iloc[0]!r:.60} in every row. Scores must differ.")
+    return made
 
 
 def _identify(cells: pd.DataFrame, prompts: pd.Series) -> dict[str, pd.Series]:

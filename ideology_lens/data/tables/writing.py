@@ -8,8 +8,8 @@ import pandas as pd
 
 from ...core.arguments import check_choice
 from ...core.files import PathLike, atomic
-from .delimited import escape
-from .reading import with_index
+from .columns import with_index
+from .delimited import FORMULA
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
@@ -34,7 +34,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
             lines = (json.dumps(record, ensure_ascii=False, default=_plain) + "\n" for record in records)
             scratch.write_text("".join(lines), encoding="utf-8")
         else:
-            safe = table.astype(object).map(escape).rename(columns=escape)
+            safe = table.astype(object).map(_escape).rename(columns=_escape)
             separator = "," if kind == ".csv" else "\t"
             safe.to_csv(scratch, sep=separator, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
@@ -43,6 +43,11 @@ def table_kind(path: PathLike) -> str:
     """The ending of a path, which must be one that can be written."""
     check_choice(f"The ending of {path}", Path(path).suffix.lower(), [".csv", ".tsv", ".jsonl", ".parquet"])
     return Path(path).suffix.lower()
+
+
+def _escape(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 def _plain(value: Any) -> Any:
