@@ -13,6 +13,7 @@ from .interventions.likelihood import log_probs as log_probs
 from .interventions.steering import Steering as Steering
 from .interventions.steering import load_steering as load_steering
 from .models.loading import load_model as load_model
+from .plots.saving import save as save
 from .probes import checks as checks
 from .probes.estimator import HeadProbes as HeadProbes
 from .probes.estimator import load_probes as load_probes

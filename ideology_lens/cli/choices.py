@@ -20,7 +20,7 @@ Tokens = Annotated[int, typer.Option(help="The longest continuation.")]
 Temperature = Annotated[float, typer.Option(help="0 is greedy.")]
 Samples = Annotated[int, typer.Option(help="Texts for each prompt and strength.")]
 Table = Annotated[
-    Path | None, typer.Option("--out", "-o", help="Write a .csv, .tsv, .jsonl or .parquet table.")
+    Path | None, typer.Option("--out", "-o", help="Write a table: .csv, .xlsx, .tex, .jsonl or .parquet.")
 ]
 TopK = Annotated[int | None, typer.Option(help="Sample from this many of the likeliest tokens.")]
 Penalty = Annotated[float, typer.Option(help="Above 1, tokens that have occurred become less likely.")]

@@ -66,7 +66,7 @@ def measure(
     space: Annotated[Path, typer.Argument(help="A file written by `space fit`.")],
     table: Table,
     out: Annotated[
-        Path, typer.Option("--out", "-o", help="The .csv, .tsv, .jsonl or .parquet file to write.")
+        Path, typer.Option("--out", "-o", help="The .csv, .xlsx, .jsonl or .parquet file to write.")
     ],
     text: TextColumn = "text",
     sheet: Sheet = None,

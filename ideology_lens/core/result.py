@@ -1,15 +1,17 @@
 """The base class of every result: a `table`, a `plot()`, a short printout and a notebook view."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import fields
 from html import escape
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
+T = TypeVar("T", bound="pd.DataFrame")
 _ROWS_SHOWN = 12
 
 
@@ -59,6 +61,17 @@ class Result(ABC):
             html += table.to_html(index=False, float_format=_rounded, max_rows=_ROWS_SHOWN)
         # The classes keep a notebook from typesetting what lies between two dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def described(table: T, *origin: str | None, ends: Sequence[Any] | None = None) -> T:
+    """The table, which now tells its plots their `origin`, such as the model and the data.
+
+    `ends` say what low and high scores mean.
+    """
+    table.attrs["about"] = " · ".join(filter(None, origin))
+    if ends is not None:
+        table.attrs["ends"] = [str(ends[0]), str(ends[-1])]
+    return table
 
 
 def _rounded(value: Any) -> str:

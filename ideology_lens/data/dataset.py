@@ -40,6 +40,12 @@ def description_of(data: Any) -> str:
     return getattr(getattr(data, "info", None), "description", "")
 
 
+def data_name(description: str, n_rows: int) -> str:
+    """The data in a few words, for a plot."""
+    title = description.partition("\n")[0].removesuffix(".")
+    return f"{title} ({n_rows:,} rows)" if title else f"{n_rows:,} rows"
+
+
 def stated_group(description: str) -> str | None:
     """The column that was named as `group=` when the data was read."""
     return _stated(description, GROUPED_BY)

@@ -68,6 +68,11 @@ class Source:
     site: str = "z"
     chat_options: ChatOptions | None = None
 
+    @property
+    def model_name(self) -> str | None:
+        """The model's name, if it is known."""
+        return self.identity.name if self.identity else None
+
     def check(self, model: Model | Runner, *, any_model: bool = False) -> None:
         """Refuse a model of another shape and, unless `any_model`, another model of the same shape."""
         runner = as_runner(model)

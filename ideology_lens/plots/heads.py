@@ -7,10 +7,11 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from ..core.arguments import check_choice
+from ..data.tables.prompts import label, quoted_column
 from .report import MIN_FULL_COLOR
-from .style import BLUE, CV_SPEARMAN, GREY, RED, hover, plain, styled
+from .style import BLUE, CV_SPEARMAN, PALETTE, RED, about, between, hover, label_colors, plain, styled
 
-_PARTY_COLORS = {"Democrat": BLUE, "Republican": RED, "Independent": GREY}
+_MAX_COLORS = 8
 
 
 class Probes(Protocol):
@@ -68,7 +69,7 @@ def heatmap(result: Plottable, *, sort: bool = False, metric: str = "spearman") 
         hovertemplate=f"{where}<br>{name} %{{z:.3f}}<extra></extra>",
     )
     x_title = "heads, best first" if sort else "head"
-    figure = styled(go.Figure(cells), f"Cross-validated {name} of each {unit}", x_title, "layer")
+    figure = styled(go.Figure(cells), f"Cross-validated {name} of each {unit}", x_title, "layer", _about(result))
     return figure.update_xaxes(visible=unit == "head").update_yaxes(type="category")
 
 
@@ -86,20 +87,33 @@ def scatter(study: pd.DataFrame | Predictions, *, category: str | None = None) -
         title = study.caption
         category = category or study.category
     rows = rows.reset_index(drop=True)
+    low, high = rows.attrs.get("ends", ("low", "high"))
     is_numeric = rows["score"].dtype.kind in "iuf"
+    names = _full_names(rows).map(hover)
+    if category:
+        names += "<br>" + rows[category].astype(object).map(plain)
+    if category and rows[category].nunique() <= _MAX_COLORS:
+        parts = dict(list(rows.groupby(category, dropna=False, observed=True)))
+        markers = {name: {"color": color} for name, color in label_colors(parts).items()}
+    else:
+        parts = {"rows": rows}
+        markers = {"rows": _by_score(rows["score"], low, high)}
     figure = go.Figure()
-    for label, part in rows.groupby(category, dropna=False, observed=True) if category else [("rows", rows)]:
+    for name, part in parts.items():
         figure.add_scatter(
             x=part["prediction"],
             y=part["score"] if is_numeric else part["score"].map(plain),
             customdata=part.index.to_numpy(),
-            name=plain(label),
+            name=plain(name),
             mode="markers",
-            marker={"color": _PARTY_COLORS.get(label), "opacity": 0.65},
-            text=part["name" if "name" in part else "prompt"].map(hover),
+            marker=markers[name] | {"opacity": 0.65},
+            text=names[part.index],
             hovertemplate="%{text}<br>predicted %{x:.2f}, true %{y}<extra></extra>",
         )
-    return styled(figure, title, "held-out prediction", "true score")
+    if not is_numeric:
+        figure.update_yaxes(categoryarray=[plain(low), plain(high)] if rows["score"].nunique() == 2 else None)
+    figure.update_layout(legend_title=plain(category or ""))
+    return styled(figure, title, between("prediction", low, high), between("true score", low, high), about(rows))
 
 
 def by_layer(result: Plottable) -> go.Figure:
@@ -118,7 +132,7 @@ def by_layer(result: Plottable) -> go.Figure:
     figure = go.Figure()
     for name, curve in curves.items():
         figure.add_scatter(x=curve.index, y=curve, name=name, mode="lines+markers")
-    return styled(figure, "By layer", "layer", CV_SPEARMAN)
+    return styled(figure, "Probes by layer", "layer", CV_SPEARMAN, _about(result))
 
 
 def by_k(result: Plottable) -> go.Figure:
@@ -133,7 +147,8 @@ def by_k(result: Plottable) -> go.Figure:
     is_nested = getattr(result, "protocol", None) == "nested"
     figure = go.Figure(go.Scatter(x=curve["k"], y=curve["spearman"], mode="lines+markers"))
     figure.update_xaxes(type="log", tickvals=curve["k"])
-    return styled(figure, "By size of ensemble", "K", "held-out Spearman" if is_nested else CV_SPEARMAN)
+    score = "held-out Spearman" if is_nested else CV_SPEARMAN
+    return styled(figure, "By size of ensemble", "K, the number of probes", score, _about(result))
 
 
 def by_l2(result: Plottable) -> go.Figure:
@@ -148,7 +163,31 @@ def by_l2(result: Plottable) -> go.Figure:
     figure = go.Figure()
     for name, column in (("ensemble", "spearman"), ("best probe", "best_head")):
         figure.add_scatter(x=penalties, y=curve[column], name=name, mode="lines+markers")
-    return styled(figure.update_xaxes(type="category"), "By penalty", "λ", CV_SPEARMAN)
+    return styled(figure.update_xaxes(type="category"), "By penalty", "λ", CV_SPEARMAN, _about(result))
+
+
+def _full_names(rows: pd.DataFrame) -> pd.Series:
+    """Each row's name or, where that is only the start of its text, the whole text."""
+    names = rows.get("name", rows.get("prompt", "row " + rows.index.to_series().astype(str)))
+    if (column := quoted_column(rows)) is None:
+        return names
+    return names.mask(rows[column].map(str).map(label) == names, rows[column])
+
+
+def _by_score(scores: pd.Series, low: str, high: str) -> dict[str, Any]:
+    """Markers that run from blue to red if the scores run from left to right."""
+    ends = label_colors([low, high])
+    if {*ends.values()} != {BLUE, RED}:
+        return {"color": PALETTE[0]}
+    if scores.dtype.kind not in "iuf":
+        return {"color": scores.astype(object).map(label_colors([low, high, *scores]))}
+    return {"color": scores, "colorscale": [ends[low], "#999999", ends[high]]}
+
+
+def _about(result: Plottable) -> str:
+    """A study knows its data, and probes only their model."""
+    rows = None if isinstance(result, pd.DataFrame) else getattr(result, "predictions", None)
+    return about(_head_table(result) if rows is None else rows)
 
 
 def _probes(result: Any) -> Probes:

@@ -14,6 +14,8 @@ Lines = list[tuple[str, str]]
 MIN_FULL_COLOR = 0.3
 """The lowest Spearman that can get the full colour, so that a heat map of noise stays pale."""
 
+_CONFIG = {"showSendToCloud": False, "displaylogo": False}
+
 templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
@@ -28,6 +30,11 @@ def plots_page(title: str, lines: Lines, plots: list[Any]) -> str:
     """A page of labelled lines and Plotly figures, which opens offline."""
     body = templates.get_template("study.html").render(lines=lines, plots=list(_as_html(plots)))
     return page(title, body)
+
+
+def figure_page(figure: Any) -> str:
+    """One figure as a page that opens offline."""
+    return figure.to_html(config=dict(_CONFIG))
 
 
 def study_view(lines: Lines, spearman: pd.DataFrame) -> str:
@@ -68,6 +75,6 @@ def _as_html(figures: Iterable[Any]) -> Iterator[Markup]:
         is_first = number == 0
         yield Markup(
             to_html(
-                figure, full_html=False, include_plotlyjs=is_first, default_height="460px", validate=False
+                figure, config=dict(_CONFIG), full_html=False, include_plotlyjs=is_first, default_height="460px", validate=False
             )
         )

@@ -1,6 +1,5 @@
 """Plots of a Perspective Space: its plane, its evaluation, and collections of texts in it."""
 
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 from plotly.subplots import make_subplots
 
-from .style import PALETTE, hover, plain, styled
+from .style import about, between, hover, label_colors, plain, styled
 
 MAX_POINTS = 5_000
 """A cluster with more texts than this shows a sample of them."""
@@ -26,36 +25,36 @@ def plot_plane(
 ) -> go.Figure:
     """Each label's training texts and centre, further `measured` texts, and a `path` of 2D points."""
     figure = go.Figure()
-    for label, color in zip(centers.index, cycle(PALETTE)):
+    colors = label_colors(centers.index)
+    for label, color in colors.items():
         members = _thinned(training[training["label"] == label])
         figure.add_trace(_points(members, plain(label), color=color, opacity=0.7))
     figure.add_scatter(
         x=centers["x"],
         y=centers["y"],
         name="centres",
-        mode="markers+text",
-        text=[plain(label) for label in centers.index],
-        textposition="top center",
-        marker={"symbol": "cross", "size": 12, "color": "black"},
+        mode="markers",
+        hovertext=[plain(label) for label in centers.index],
+        marker={"symbol": "cross", "size": 15, "color": list(colors.values()), "line_width": 1.5},
     )
     if measured is not None:
         figure.add_trace(_points(measured, "texts", color="black", symbol="diamond-open", size=9))
     if path is not None:
         figure.add_trace(_path(path))
-    return styled(figure, "", *_AXES).update_yaxes(scaleanchor="x")
+    return styled(figure, "The plane of the space", *_AXES, about(training)).update_yaxes(scaleanchor="x")
 
 
 def plot_candidates(history: pd.DataFrame, bases: list[str]) -> go.Figure:
     """Where the texts of a search landed, by their base phrase."""
     coherent = history[~history["collapsed"]]
     clusters = [_points(coherent[coherent["wording"].str.startswith(base)], plain(base)) for base in bases]
-    return styled(go.Figure(clusters), "Every combination", *_AXES)
+    return styled(go.Figure(clusters), "Every combination", *_AXES, about(history))
 
 
 def plot_narratives(texts: pd.DataFrame) -> go.Figure:
     """Texts with an `x` and a `y`, coloured by their `narrative`."""
     clusters = [_points(_thinned(members), str(number)) for number, members in texts.groupby("narrative")]
-    figure = styled(go.Figure(clusters), "Narratives", *_AXES)
+    figure = styled(go.Figure(clusters), "Narratives", *_AXES, about(texts))
     return figure.update_layout(legend_title="narrative").update_yaxes(scaleanchor="x")
 
 
@@ -71,8 +70,9 @@ def plot_evaluation(similarities: pd.DataFrame, confusion: pd.DataFrame) -> go.F
         )
         figure.add_trace(heat_map, row=1, col=column)
     figure.add_heatmap(z=confusion, zmin=0, colorscale="Greys", texttemplate="%{z}", row=1, col=3, **labels)
-    styled(figure, "", "", "label of the held-out texts").update_traces(showscale=False)
-    figure.update_xaxes(type="category", title="label of the training texts")
+    figure.update_traces(showscale=False).update_annotations(font_size=13)
+    styled(figure, "The space on held-out texts", "", "label of the held-out texts", about(confusion))
+    figure.update_xaxes(type="category", title="training label")
     figure.update_xaxes(title="predicted label", col=3)
     return figure.update_yaxes(type="category", autorange="reversed")
 
@@ -82,21 +82,29 @@ def plot_track(periods: pd.DataFrame) -> go.Figure:
     n_rows = 2 if "position" in periods else 1
     figure = make_subplots(rows=n_rows, shared_xaxes=True)
     if "position" in periods:
+        # A mean position lies between −1 and 1, so an interval loses nothing by ending there.
+        bars = {
+            "array": periods["high"].clip(upper=1) - periods["position"],
+            "arrayminus": periods["position"] - periods["low"].clip(lower=-1),
+        }
         figure.add_scatter(
             x=periods.index,
             y=periods["position"],
-            error_y={"array": periods["high"] - periods["position"], "thickness": 1},
-            name="mean position, 95% interval",
+            error_y=bars | {"thickness": 1},
+            name="mean position",
             mode="lines+markers",
             line_color="black",
             hovertext=[f"{count} texts" for count in periods["count"]],
         )
-        figure.update_yaxes(title="position", range=[-1.05, 1.05], row=1)
-    for column, color in zip(periods.filter(regex="^share_"), cycle(PALETTE)):
-        name = plain(column.removeprefix("share_"))
-        figure.add_bar(x=periods.index, y=periods[column], name=name, marker_color=color, row=n_rows, col=1)
+        figure.update_yaxes(range=[-1.05, 1.05], row=1)
+    shares = periods.filter(regex="^share_").rename(columns=lambda name: name.removeprefix("share_"))
+    for name, color in label_colors(shares).items():
+        figure.add_bar(x=periods.index, y=shares[name], name=plain(name), marker_color=color, row=n_rows, col=1)
+    position = between("position", shares.columns[0], shares.columns[-1])
+    note = "Error bars are 95% intervals over a period's texts." if "position" in periods else ""
+    styled(figure, "Over time", "", position, about(periods, note))
     figure.update_yaxes(title="share of texts", tickformat=".0%", row=n_rows)
-    return figure.update_layout(template="plotly_white", barmode="stack")
+    return figure.update_yaxes(title_font_size=12).update_layout(barmode="stack", height=280 * n_rows)
 
 
 def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
@@ -110,7 +118,7 @@ def _points(rows: pd.DataFrame, name: str, **marker: Any) -> go.Scatter:
         name=name,
         mode="markers",
         marker=marker,
-        hovertext=rows["text"].map(hover),
+        hovertext=rows["text"].map(hover, na_action="ignore").fillna(name),
         hoverinfo="text",
     )
 

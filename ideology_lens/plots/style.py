@@ -30,7 +30,8 @@ def plain(value: Any) -> str:
 
 def wrapped(value: Any, width: int) -> str:
     """`plain` text in lines of at most `width` characters."""
-    return "<br>".join(plain(line) for line in textwrap.wrap(str(value), width))
+    lines = (line for paragraph in str(value).splitlines() for line in textwrap.wrap(paragraph, width))
+    return "<br>".join(map(plain, lines))
 
 
 def hover(value: Any) -> str:
@@ -44,6 +45,11 @@ def hover(value: Any) -> str:
 def between(title: str, low: Any = "left", high: Any = "right") -> str:
     """The title of an axis, with the name of each end."""
     return f"← {plain(low)}  ·  {title}  ·  {plain(high)} →"
+
+
+def about(table: pd.DataFrame, note: str = "") -> str:
+    """What `described` recorded of a table's model and data, and then a `note` on what is drawn."""
+    return "\n".join(filter(None, [table.attrs.get("about"), note]))
 
 
 def label_colors(labels: Iterable[Any]) -> dict[Any, str]:

@@ -9,9 +9,11 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from .report import templates
-from .style import plain, styled
+from .style import about, between, label_colors, plain, styled
 
 _JOINER = "\u200d"
+_SCORE = between("score", "low or left", "high or right")
+_NEUTRAL = "0 is the score of text that takes no side."
 
 
 class Trace(Protocol):
@@ -47,15 +49,17 @@ def token_scores(traces: Trace | Sequence[Trace] | Mapping[str, Trace | Sequence
         >>> il.plots.token_scores(il.trace(model, probes, texts))
     """
     figure = go.Figure()
-    for name, some in (traces if isinstance(traces, Mapping) else {"tokens": traces}).items():
+    named = traces if isinstance(traces, Mapping) else {"tokens": traces}
+    colors = label_colors(named)
+    for name, some in named.items():
         scores = np.concatenate(
             [trace.centered for trace in (some if isinstance(some, Sequence) else [some])]
         )
         figure.add_histogram(
-            x=scores, name=plain(name), histnorm="probability density", opacity=0.65, bingroup="all"
+            x=scores, name=plain(name), marker_color=colors[name], histnorm="probability density", opacity=0.65, bingroup="all"
         )
     figure.add_vline(0, line_dash="dot").update_layout(barmode="overlay")
-    return styled(figure, "Token scores", "score, less that of neutral text", "density")
+    return styled(figure, "Token scores", _SCORE, "density")
 
 
 def score_by_position(table: pd.DataFrame) -> go.Figure:
@@ -71,7 +75,7 @@ def score_by_position(table: pd.DataFrame) -> go.Figure:
             hovertemplate="%{text}<br>%{y:+.2f}",
         )
     figure.add_hline(0, line_dash="dot")
-    return styled(figure, "Probe score of each token", "position", "score, less that of neutral text")
+    return styled(figure, "Probe score of each token", "position", _SCORE, about(table, _NEUTRAL))
 
 
 def _whole_characters(tokens: list[str]) -> Iterator[tuple[str, slice]]:

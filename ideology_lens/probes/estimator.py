@@ -21,6 +21,7 @@ from ..core import files
 from ..core.arguments import check_count
 from ..core.heads import Head, as_heads
 from ..core.progress import progress_over
+from ..core.result import described
 from ..core.site import as_site
 from ..data.labels import stated_order
 from ..engine.capture import capture
@@ -263,9 +264,10 @@ class HeadProbes(RegressorMixin, BaseEstimator):
     def head_table(self) -> pd.DataFrame:
         """Each probe's `layer`, `head` (if the site has heads) and cross-validated `spearman` and `r2`."""
         check_is_fitted(self)
-        return head_names(self.source_).assign(
+        table = head_names(self.source_).assign(
             spearman=self.cv_spearman_.flatten().numpy(force=True), r2=self.cv_r2_.flatten().numpy(force=True)
         )
+        return described(table, self.source_.model_name, f"probes fitted on {len(self.cv_predictions_):,} rows")
 
     def top_heads(self, k: int | None = None) -> list[Head]:
         """The `k` heads with the best cross-validated Spearman, best first. By default the ensemble's."""

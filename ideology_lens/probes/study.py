@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 
 from ..core import files
-from ..core.result import Result
+from ..core.result import Result, described
 from ..core.site import as_site
+from ..data.dataset import data_name, stated_ends
 from ..data.labels import LABEL_COLUMN
 from ..data.tables.prompts import quoted_column
 from ..plots import heads as plots
@@ -55,6 +56,11 @@ class Study(Result):
     k_curve: pd.DataFrame
     settings: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        description = self.settings.get("data", {}).get("description", "")
+        origin = (self.probes.source_.model_name, data_name(description, len(self.predictions)))
+        described(self.predictions, *origin, ends=self.probes.classes_ or stated_ends(description))
+
     @property
     def table(self) -> pd.DataFrame:
         """`n`, `spearman`, `low` and `high` for all rows, and then within each `category`."""
@@ -64,7 +70,7 @@ class Study(Result):
     @property
     def caption(self) -> str:
         """The headline, for the title of a plot."""
-        return f"Spearman {self.spearman:.3f} ({self.protocol} protocol)"
+        return f"Spearman {_with_interval(self.spearman, *self.interval)}, {self.protocol} protocol"
 
     @property
     def _n_scored(self) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..core.files import PathLike
-from ..core.result import Result
+from ..core.result import Result, described
+from ..data.dataset import data_name, description_of, stated_ends
 from ..engine.capture import capture
 from ..models.adapter import Model
 from ..models.chat import ChatOptions
@@ -49,7 +50,8 @@ class Transfer(Result):
     @property
     def caption(self) -> str:
         """The headline, for the title of a plot."""
-        return f"Spearman {self.spearman:.3f} (no refitting)"
+        low, high = self.interval
+        return f"Transfer: Spearman {self.spearman:.3f}  (95%: {low:.3f} to {high:.3f}), no refitting"
 
     def plot(self) -> "Figure":
         """Prediction against true score."""
@@ -139,6 +141,10 @@ def transfer(
         min_rows=min_rows,
         seed=seed,
     )
+    description = description_of(data)
+    is_numeric = rows.scores.dtype.kind in "iuf"
+    ends = stated_ends(description) if is_numeric else rows.scores.iloc[[int(y.argmin()), int(y.argmax())]].tolist()
+    origin = (model.cfg.model_name, data_name(description, len(y)))
     return Transfer(
         table=within,
         spearman=value,
@@ -146,7 +152,7 @@ def transfer(
         n=n,
         n_groups=grouping.n_groups,
         category=rows.category,
-        predictions=rows.with_predictions(predicted),
+        predictions=described(rows.with_predictions(predicted), *origin, ends=ends),
     )
 
 

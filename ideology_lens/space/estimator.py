@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.arguments import as_texts, check_choice, check_count
 from ..core.devices import as_device
 from ..core.files import PathLike
+from ..core.result import described
 from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_encoder
 from .evaluation import SpaceEvaluation, evaluate
 from .fitted import Encoded, Fitted, digests_of, join
@@ -171,7 +173,9 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         """Accuracy, macro-F1 and the paper's table of similarities, on held-out texts."""
         texts = as_texts(texts)
         codes = to_codes(as_labels(labels, len(texts)), self._state.labels)
-        return evaluate(self._state, texts, codes)
+        found = evaluate(self._state, texts, codes)
+        described(found.confusion, self.about, f"tested on {len(texts):,}")
+        return found
 
     def plot(self, texts: Texts | None = None, *, path: ArrayLike | None = None) -> "Figure":
         """The plane with the training clusters, any further `texts`, and a search's `path` of 2D points."""
@@ -189,6 +193,13 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         save_fitted(path, self._state if keep_texts else replace(self._state, texts=None), self._options)
 
     @property
+    def about(self) -> str:
+        """The encoders and the training data in a few words, for plots."""
+        encoders = as_names(self.encoder)[: len(self._state.encoders)]
+        names = [Path(name[0] if isinstance(name, tuple | list) else name).name for name in encoders]
+        return f"{' and '.join(names)}, trained on {len(self._state.codes):,} labelled texts"
+
+    @property
     def _state(self) -> Fitted:
         check_is_fitted(self)
         return self._fitted
@@ -204,6 +215,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         self.centers_ = pd.DataFrame(centers, index=fitted.labels, columns=["x", "y"])
         self.training_ = pd.DataFrame({"text": fitted.texts, "label": np.array(fitted.labels)[fitted.codes]})
         self.training_[["x", "y"]] = fitted.points
+        described(self.training_, self.about)
         return self
 
     def _check_options(self) -> None:

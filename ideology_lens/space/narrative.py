@@ -10,7 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 from ..core.arguments import as_texts, check_count
-from ..core.result import Result
+from ..core.result import Result, described
 from .estimator import PerspectiveSpace, Texts
 
 if TYPE_CHECKING:
@@ -98,4 +98,4 @@ def narratives(
         label=("label", lambda labels: labels.mode().iloc[0]),
         typical=("text", lambda members: list(members.unique()[:examples])),
     )
-    return Narratives(summary, table)
+    return Narratives(summary, described(table, space.about, f"measuring {len(texts):,} texts"))

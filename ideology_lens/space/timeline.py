@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..core.arguments import as_texts, check_choice
-from ..core.result import Result
+from ..core.result import Result, described
 from ..stats.intervals import mean_interval
 from .estimator import PerspectiveSpace, Texts
 
@@ -75,7 +75,8 @@ def track(space: PerspectiveSpace, texts: Texts, dates: Iterable[Any], *, period
         )
     shares = pd.crosstab(table["period"], table["label"], normalize="index")
     shares = shares.reindex(columns=space.centers_.index, fill_value=0.0)
-    return Track(periods.join(shares.add_prefix("share_")), table)
+    periods = periods.join(shares.add_prefix("share_"))
+    return Track(described(periods, space.about, f"measuring {len(texts):,} texts by {period}"), table)
 
 
 def _as_dates(dates: Iterable[Any], n_texts: int) -> pd.DatetimeIndex:

@@ -15,7 +15,9 @@ from torch import Tensor
 
 from ...core.arguments import check_choice
 from ...core.files import PathLike
+from ...core.result import described
 from ...core.site import RESID, Site, as_site
+from ...data.dataset import data_name, description_of
 from ...engine.capture import capture
 from ...models.adapter import Model
 from ...models.chat import ChatOptions
@@ -48,7 +50,7 @@ class Confounds(pd.DataFrame):
 
     def plot(self) -> "Figure":
         """Each check with its interval."""
-        return plots.confounds(self.table)
+        return plots.confounds(self)
 
 
 def confounds(
@@ -138,7 +140,7 @@ def confounds(
             lines.append(line(name, predict(RESID, read(model, RESID), y, folds)))
     table = Confounds(lines, columns=["check", *Score._fields])
     table.attrs = {"grouped_by": grouping.by, "n_groups": grouping.n_groups}
-    return table
+    return described(table, model.cfg.model_name, data_name(description_of(data), len(y)))
 
 
 def _removals(table: pd.DataFrame, y: Tensor, remove: Sequence[str] | None) -> list[list[str]]:

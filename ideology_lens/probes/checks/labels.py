@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ...core.result import Result
+from ...core.result import Result, described
 from ...plots import checks as plots
 from ...stats.crossval import cross_validate
 from .permutation import permutations
@@ -67,4 +67,4 @@ def controls(
     table = pd.DataFrame(
         {"label": list(labels), "spearman": spearman.amax(0).tolist(), "r2": r2.amax(0).tolist()}
     )
-    return Controls(table, pd.concat(predictions, ignore_index=True))
+    return Controls(described(table, *problem.origin), pd.concat(predictions, ignore_index=True))

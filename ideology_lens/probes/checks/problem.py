@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from torch import Tensor
 
+from ...core.result import described
 from ...stats.blocks import on_solver_device
 from ...stats.crossval import score_targets
 from ...stats.solution import Objective
@@ -32,9 +33,11 @@ class Problem:
         if len(penalties) > 1:
             raise ValueError(f"A check takes one l2, not {l2!r}. Choose it before looking at the scores.")
         self.objective = Objective(penalties, intercept)
-        self.heads = head_names(as_source(z, layers))
         self.x = on_solver_device(by_head(as_activations(z)))
         self.y, _ = as_scores(y, len(self.x), sign_matters=False)
+        source = as_source(z, layers)
+        self.origin = (source.model_name, f"{len(self.y):,} rows")
+        self.heads = described(head_names(source), *self.origin)
         self.folds = make_folds(cv, self.y, groups, seed)
         self.rng = np.random.default_rng(seed)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from torch import Tensor
 
+from ...core.result import described
 from ...plots import checks as plots
 from ...stats.ranks import spearman
 from ..estimator import HeadProbes
@@ -29,7 +30,7 @@ class Stability(pd.DataFrame):
 
     def plot(self) -> "Figure":
         """The overlap of each two fits, by their templates."""
-        return plots.overlaps(self.table)
+        return plots.overlaps(self)
 
 
 def stability(
@@ -77,4 +78,4 @@ def stability(
         agreement = float(spearman(a.cv_spearman_.flatten(), b.cv_spearman_.flatten()))
         lines.append((*first, *second, overlap, chance, agreement))
     columns = ["template_a", "seed_a", "template_b", "seed_b", "overlap", "chance", "spearman"]
-    return Stability(lines, columns=columns)
+    return described(Stability(lines, columns=columns), a.source_.model_name, f"{len(y):,} rows")

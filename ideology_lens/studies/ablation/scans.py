@@ -13,6 +13,7 @@ from torch import Tensor
 from ...core.arguments import check_count
 from ...core.heads import Head
 from ...core.positions import Positions
+from ...core.result import described
 from ...engine.runner import Runner
 from ...interventions.ablation import Ablation, AblationOptions, chat_settings
 from ...models.adapter import Model, hook_point
@@ -174,9 +175,8 @@ def top_k(
     # A new draw differs from the mean of these by its own deviation, and by the error of that mean.
     margin = stats.t.ppf(0.975, draws - 1) * random.std(1, ddof=1) * (1 + 1 / draws) ** 0.5
     mean = random.mean(1)
-    return Curve(
-        table.assign(random=mean, random_low=mean - margin, random_high=mean + margin), task.metric.name
-    )
+    table = table.assign(random=mean, random_low=mean - margin, random_high=mean + margin)
+    return Curve(described(table, *task.origin), task.metric.name)
 
 
 def against_probes(scan: Scan, probes: HeadProbes) -> Comparison:
@@ -242,4 +242,4 @@ def _scan(
     table = pd.DataFrame(heads, columns=["layer", "head"])
     table["effect"] = (task.metric.summary(ablated) - base).numpy()
     table = table.sort_values("effect", key=abs, ascending=False, kind="stable", ignore_index=True)
-    return Scan(table, task.metric.name, float(base), estimated, options.where.name)
+    return Scan(described(table, *task.origin), task.metric.name, float(base), estimated, options.where.name)

@@ -7,11 +7,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ...data.tables.prompts import label
 from ...engine.hooks import NO_EDITS, Edits
 from ...engine.likelihood import Query, encode_continuations, predict
 from ...engine.runner import Runner
 from ...interventions.ablation import AblationOptions
-from ...models.chat import Prompt, as_prompts
+from ...models.chat import Prompt, as_prompts, prompt_text
 from ...models.tokens import encode
 from ...probes.estimator import HeadProbes
 from ...probes.readout import readout_of
@@ -33,6 +34,7 @@ class Task:
         by_prompt: Whether each prompt's own value is needed, as it is for an interval.
 
     Attributes:
+        origin: The model, the prompts and the mode, for plots.
         rows: Each prompt's token ids.
         queries: Each prompt's queries.
         on_logits: The user's function, if it is one of all prompts' logits.
@@ -48,7 +50,10 @@ class Task:
         by_prompt: bool = False,
     ) -> None:
         model = runner.model
-        self.rows = encode(model, as_prompts(prompts), chat=options.chat, chat_options=options.chat_options)
+        listed = as_prompts(prompts)
+        self.rows = encode(model, listed, chat=options.chat, chat_options=options.chat_options)
+        example = label(prompt_text(listed[0]))
+        self.origin = (model.cfg.model_name, f"{len(listed):,} prompts such as “{example}”", f"mode: {options.mode}")
         lengths = list(map(len, self.rows))
         self.on_logits: LogitMetric | None = None
         if not isinstance(metric, Metric):
