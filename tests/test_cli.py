@@ -47,6 +47,28 @@ def test_trace(files, tiny_model):
     assert len(pd.read_csv(path / "t.csv")) == len(expected.tokens)
 
 
+def test_a_saved_study_holds_other_columns_only_on_request(tiny_model, tmp_path):
+    rows = pd.DataFrame({"text": [f"the vote {n}" for n in range(40)], "score": range(40), "mail": "a@b"})
+    study = il.probe(tiny_model, il.data.read(rows))
+    for keep, more in [(False, []), (["mail"], ["mail"]), (True, ["text", "mail", "name", "prompt"])]:
+        study.save(tmp_path / "study", keep_columns=keep)
+        loaded = il.load_study(tmp_path / "study")
+        assert set(loaded.predictions) == {"id", "score", "prediction", *more}
+        il.plots.scatter(loaded)
+
+
+def test_trace_and_ablate_take_a_sheet(files):
+    path, _, source = files
+    with pd.ExcelWriter(path / "two.xlsx") as book:
+        for sheet in ("one", "two"):
+            rows = {"text": [f"{sheet} {n}" for n in range(4)], "side": [1, 2, 3, -9]}
+            pd.DataFrame(rows).to_excel(book, sheet_name=sheet, index=False)
+    assert "two 3" in run("trace", "--file", path / "two.xlsx", "--sheet", "two", *source)
+    options = ["--sheet", "two", "--column", "text", "--score", "side", "--missing=-9", "--check", 0]
+    with pytest.warns(UserWarning, match="1 of 4 rows"):
+        assert json.loads(run("ablate", path / "two.xlsx", *options, *source, "--json"))["heads"]
+
+
 def test_steer_and_sweep(files, tiny_model):
     path, _, source = files
     short = ["--alpha=-1,1", "--max-new-tokens", 4]

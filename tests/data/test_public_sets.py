@@ -110,7 +110,8 @@ def test_public_parties(published):
 
 
 def test_a_users_ad_fontes_table(saved):
-    data = il.data.outlets(saved("Moniker Name,bias_mean\nA,-21\nB,\nC,42\n"), template="{name}!")
+    with pytest.warns(UserWarning, match="Left out 1 of 3 rows.*row 3"):
+        data = il.data.outlets(saved("Moniker Name,bias_mean\nA,-21\nB,\nC,42\n"), template="{name}!")
     assert (list(data["prompt"]), list(data["score"])) == (["A!", "C!"], [-0.5, 1])
     with pytest.raises(ValueError, match=r"mine\.csv.*row 3 is outside ±42"):
         il.data.outlets(saved("moniker_name,bias_mean\nA,1\nB,50\n"))

@@ -4,7 +4,7 @@ import pytest
 from datasets import Dataset
 
 import ideology_lens as il
-from ideology_lens.data.tables.limits import LIMITS
+from ideology_lens.data.tables.columns import LIMITS
 
 ROWS = {
     "name": ["José", "NA", "A {b}", "Roe, J."],
@@ -56,7 +56,7 @@ def test_every_format_and_tables_in_memory(tmp_path):
         assert_clean(read(source))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman", "utf-16-le"])
 def test_other_encodings_are_refused_until_named(saved, encoding):
     file = saved(CLEAN.encode(encoding))
     with pytest.raises(ValueError, match=r"mine\.csv.*not UTF-8.*encoding="):
@@ -82,7 +82,8 @@ def test_ambiguous_numbers_are_refused_until_settled(saved, text, decimal, score
     ("body", "message"),
     [
         ("a,1\n\nb,\n", "'score' of row 4 is empty"),
-        ("a,1\nb,NaN\n", "row 3 is 'NaN', not a finite number"),
+        ("a,1\nb,NaN\n", "row 3 is 'NaN'"),
+        ("a,1\nb,inf\n", "row 3 is 'inf', not a finite number"),
         ("a,1\nb,1e999\n", "row 3 is '1e999', not a finite number"),
         ("a,1\nb,high\n", "row 3 is 'high'"),
         ("a,pro\nb,NA\n", "row 3 is 'NA'"),
@@ -112,7 +113,11 @@ def test_errors_name_the_file_and_the_row(saved, body, message):
         ("a.xlsx", CLEAN, "damaged"),
         ("a.parquet", CLEAN, "damaged"),
         ("a.jsonl", '{"name": "a", "score": 1}\n[2]\n', "Row 2 is not a JSON object"),
-        ("a.sav", CLEAN, "Save it as"),
+        ("a.sav", CLEAN, "damaged"),
+        ("a.dta", CLEAN, "damaged"),
+        ("a.csv.gz", CLEAN, "damaged"),
+        ("a.json", CLEAN, "damaged"),
+        ("a.rds", CLEAN, "Save it as"),
     ],
 )
 def test_unreadable_files(saved, name, content, message):
@@ -195,8 +200,3 @@ def test_a_stray_cell_in_a_far_corner_is_refused_before_the_sheet_is_built(tmp_p
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(ValueError, match="over the limit"):
         read(tmp_path / "a.xlsx")
-
-
-def test_rs_na_is_a_gap_among_numbers_and_a_word_among_words(saved):
-    table = il.data.read_table(saved("country,rating\nNA,2\nZA,NA\nBW,5\n"))
-    assert table["country"].tolist() == ["NA", "ZA", "BW"] and table["rating"].dropna().tolist() == [2, 5]

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pandas as pd
@@ -77,3 +78,13 @@ def test_an_int8_space_is_as_good_and_gives_the_same_alone_and_after_saving(
     assert [rounded.position(text)[0] for text in test.text] == pytest.approx(positions, abs=1e-5)
     rounded.save(tmp_path / "space")
     assert load_space(tmp_path / "space").measure(test.text).equals(rounded.measure(test.text))
+
+
+def test_a_file_holds_the_training_texts_only_on_request(space, train, tmp_path):
+    for keep in (False, True):
+        space.save(tmp_path / "a.space", keep_texts=keep)
+        assert (json.dumps(train.text.iloc[0]) in json.dumps(_files.load(tmp_path / "a.space", "space")[1])) == keep
+        loaded = load_space(tmp_path / "a.space")
+        assert loaded.training_["text"].notna().all() == keep
+        assert loaded.evaluate(train.text, train.label).n_in_training == len(train)
+        loaded.plot()
