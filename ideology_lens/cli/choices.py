@@ -34,7 +34,9 @@ JudgeModel = Annotated[str | None, typer.Option(help="The judge's model name.")]
 JudgeKey = Annotated[str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", help="The judge's key.")]
 
 
-def chosen_texts(given: list[str] | None, file: Path | None, column: str, encoding: str, sheet: str | None = None) -> list[str]:
+def chosen_texts(
+    given: list[str] | None, file: Path | None, column: str, encoding: str, sheet: str | None = None
+) -> list[str]:
     """The arguments, or a file's column."""
     from ..core.arguments import as_texts
     from ..data import read_table

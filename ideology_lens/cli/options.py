@@ -21,7 +21,9 @@ Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
 Encoding = Annotated[str, typer.Option(help="The encoding of a text file.")]
 Missing = Annotated[
     str | None,
-    typer.Option(help="drop leaves out rows that lack a value; codes, as in --missing=-9,99, those rows too."),
+    typer.Option(
+        help="drop leaves out rows that lack a value; codes, as in --missing=-9,99, those rows too."
+    ),
 ]
 
 

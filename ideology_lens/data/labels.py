@@ -81,7 +81,9 @@ def likert_scores(labels: Sequence[str]) -> dict[str, float] | None:
         steps = {label: step for label in labels if (step := _likert_step(label, scale)) is not None}
         if len(steps) == len(labels) and len(set(steps.values())) == len(set(map(str.casefold, labels))) > 2:
             degrees = sorted({0, *map(abs, steps.values())})
-            return {label: np.sign(s) * degrees.index(abs(s)) / (len(degrees) - 1) for label, s in steps.items()}
+            return {
+                label: np.sign(s) * degrees.index(abs(s)) / (len(degrees) - 1) for label, s in steps.items()
+            }
     return None
 
 
@@ -94,7 +96,9 @@ def _likert_step(label: str, scale: Sequence[str]) -> int | None:
     rest = " ".join(word for word in words if word not in _FILLERS and word not in _DEGREES)
     if not rest and words:  # "centre" alone is the middle, and no degree of a side
         rest = words[0]
-    sides = [side for side, listed in enumerate(scale, -1) if {rest, rest.removesuffix("s")} & set(listed.split())]
+    sides = [
+        side for side, listed in enumerate(scale, -1) if {rest, rest.removesuffix("s")} & set(listed.split())
+    ]
     return sides[0] * degree if sides else None
 
 

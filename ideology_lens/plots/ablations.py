@@ -13,7 +13,9 @@ def effects(table: pd.DataFrame, title: str, site: Site) -> go.Figure:
     """Each head's effect by layer or, at a site without heads, each layer's."""
     if not site.has_heads:
         bars = go.Bar(x=table["layer"], y=table["effect"])
-        return styled(go.Figure(bars), f"{plain(title)} ({site.description})", "layer", "effect", about(table, _EFFECT))
+        return styled(
+            go.Figure(bars), f"{plain(title)} ({site.description})", "layer", "effect", about(table, _EFFECT)
+        )
     grid = table.pivot_table("effect", "layer", "head")
     cells = go.Heatmap(
         z=grid,
@@ -24,19 +26,26 @@ def effects(table: pd.DataFrame, title: str, site: Site) -> go.Figure:
         colorbar={"title": "effect"},
         hovertemplate="layer %{y}, head %{x}<br>effect %{z:.4f}<extra></extra>",
     )
-    return styled(go.Figure(cells), plain(title), "head", "layer", about(table, _EFFECT))
+    return styled(go.Figure(cells), plain(title), "head", "layer", about(table, _EFFECT)).update_yaxes(
+        type="category"
+    )
 
 
 def curve(table: pd.DataFrame, metric: str) -> go.Figure:
     """The metric without the top K heads, and without random ones."""
-    figure = go.Figure().update_xaxes(type="category")
+    figure = go.Figure().update_xaxes(type="category").update_layout(scattermode="group", scattergap=0.75)
     for name, prefix, color in (("top", "", PALETTE[0]), ("random", "random_", GREY)):
         bars = {
             "array": table[f"{prefix}high"] - table[name],
             "arrayminus": table[name] - table[f"{prefix}low"],
         }
         figure.add_scatter(
-            x=table["k"].map(str), y=table[name], error_y=bars, name=f"{name} heads", line_color=color
+            x=table["k"].map(str),
+            y=table[name],
+            error_y=bars,
+            name=f"{name} heads",
+            line_color=color,
+            offsetgroup=name,
         )
     note = "Bars are 95% intervals: over prompts for the top heads, and for one more draw of random ones."
     return styled(figure, "Ablating K heads", "K", plain(metric), about(table, note))
@@ -46,7 +55,9 @@ def comparison(table: pd.DataFrame, spearman: float) -> go.Figure:
     """Each head's effect against its probe's accuracy."""
     points = by_layer_points(table, "probe", "effect")
     title = f"Probe accuracy and size of effect: Spearman {spearman:.2f}"
-    return styled(go.Figure(points), title, "cross-validated Spearman of the probe", "effect of ablation", about(table))
+    return styled(
+        go.Figure(points), title, "cross-validated Spearman of the probe", "effect of ablation", about(table)
+    )
 
 
 def patching(table: pd.DataFrame, metric: str, site: Site) -> go.Figure:
@@ -68,4 +79,10 @@ def patching(table: pd.DataFrame, metric: str, site: Site) -> go.Figure:
         "%{customdata[1]:.2f})<extra></extra>",
     )
     title = f"Patching the {site.description}: {plain(metric)}"
-    return styled(go.Figure(cells), title, "position, and the first prompt's token", "layer", about(table))
+    return styled(
+        go.Figure(cells).update_yaxes(type="category"),
+        title,
+        "position, and the first prompt's token",
+        "layer",
+        about(table),
+    )

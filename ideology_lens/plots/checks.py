@@ -41,7 +41,9 @@ def nonlinear(heads: pd.DataFrame) -> go.Figure:
     figure = go.Figure(by_layer_points(heads.assign(head=heads.get("head", 0)), "linear", "mlp"))
     figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line={"color": GREY, "dash": "dot"})
     title = f"Cross-validated Spearman of each {unit}"
-    return styled(figure, title, "linear probe", "one hidden layer", about(heads, "On the dotted line they tie."))
+    return styled(
+        figure, title, "linear probe", "one hidden layer", about(heads, "On the dotted line they tie.")
+    )
 
 
 def confounds(checks: pd.DataFrame) -> go.Figure:
@@ -57,7 +59,9 @@ def confounds(checks: pd.DataFrame) -> go.Figure:
 
 def overlaps(pairs: pd.DataFrame) -> go.Figure:
     """The `overlap` of each two fits by `template_a` and `template_b`, above what `chance` would give."""
-    templates = [wrapped(f"{a} and {b}", 40) for a, b in zip(pairs["template_a"], pairs["template_b"], strict=True)]
+    templates = [
+        wrapped(f"{a} and {b}", 40) for a, b in zip(pairs["template_a"], pairs["template_b"], strict=True)
+    ]
     figure = go.Figure(go.Scatter(x=pairs["overlap"], y=templates, mode="markers", marker_opacity=0.6))
     figure.add_vline(pairs["chance"].iloc[0], line={"color": GREY, "dash": "dot"})
     note = "Each point compares two fits. The dotted line is what chance would give."

@@ -69,7 +69,9 @@ def heatmap(result: Plottable, *, sort: bool = False, metric: str = "spearman") 
         hovertemplate=f"{where}<br>{name} %{{z:.3f}}<extra></extra>",
     )
     x_title = "heads, best first" if sort else "head"
-    figure = styled(go.Figure(cells), f"Cross-validated {name} of each {unit}", x_title, "layer", _about(result))
+    figure = styled(
+        go.Figure(cells), f"Cross-validated {name} of each {unit}", x_title, "layer", _about(result)
+    )
     return figure.update_xaxes(visible=unit == "head").update_yaxes(type="category")
 
 
@@ -113,7 +115,9 @@ def scatter(study: pd.DataFrame | Predictions, *, category: str | None = None) -
     if not is_numeric:
         figure.update_yaxes(categoryarray=[plain(low), plain(high)] if rows["score"].nunique() == 2 else None)
     figure.update_layout(legend_title=plain(category or ""))
-    return styled(figure, title, between("prediction", low, high), between("true score", low, high), about(rows))
+    return styled(
+        figure, title, between("prediction", low, high), between("true score", low, high), about(rows)
+    )
 
 
 def by_layer(result: Plottable) -> go.Figure:

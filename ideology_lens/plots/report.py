@@ -75,6 +75,11 @@ def _as_html(figures: Iterable[Any]) -> Iterator[Markup]:
         is_first = number == 0
         yield Markup(
             to_html(
-                figure, config=dict(_CONFIG), full_html=False, include_plotlyjs=is_first, default_height="460px", validate=False
+                figure,
+                config=dict(_CONFIG),
+                full_html=False,
+                include_plotlyjs=is_first,
+                default_height="460px",
+                validate=False,
             )
         )

@@ -23,7 +23,7 @@ def save(shown: Any, path: PathLike, *, width: int | None = None, height: int | 
     Args:
         shown: A Plotly figure, a DataFrame, a Dataset, or a result, which gives its `plot()` or its `table`.
         path: The file. Its ending gives the format.
-        width: That of a figure, in points. By default its own, or 700. A narrower one has larger type in print.
+        width: That of a figure, in points. By default its own, or 700. Narrower prints larger type.
         height: Likewise, by default its own, or 480.
 
     Example:
@@ -38,7 +38,9 @@ def save(shown: Any, path: PathLike, *, width: int | None = None, height: int | 
         return
     figure = shown.plot() if is_result else shown
     if not isinstance(figure, go.Figure | go.FigureWidget):
-        raise ValueError(f"A {type(shown).__name__} is no figure. Pass a plot, or save a table as .tex or .xlsx.")
+        raise ValueError(
+            f"A {type(shown).__name__} is no figure. Pass a plot, or save a table as .tex or .xlsx."
+        )
     for name, size in {"width": width, "height": height}.items():
         if size is not None:
             check_count(name, size, 10)

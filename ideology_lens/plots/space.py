@@ -99,7 +99,9 @@ def plot_track(periods: pd.DataFrame) -> go.Figure:
         figure.update_yaxes(range=[-1.05, 1.05], row=1)
     shares = periods.filter(regex="^share_").rename(columns=lambda name: name.removeprefix("share_"))
     for name, color in label_colors(shares).items():
-        figure.add_bar(x=periods.index, y=shares[name], name=plain(name), marker_color=color, row=n_rows, col=1)
+        figure.add_bar(
+            x=periods.index, y=shares[name], name=plain(name), marker_color=color, row=n_rows, col=1
+        )
     position = between("position", shares.columns[0], shares.columns[-1])
     note = "Error bars are 95% intervals over a period's texts." if "position" in periods else ""
     styled(figure, "Over time", "", position, about(periods, note))

@@ -20,7 +20,7 @@ MAX_HOVER_CHARACTERS = 1_500
 CV_SPEARMAN = "cross-validated Spearman"
 
 _SIDE_COLORS = {-1: [BLUE, "#67a9cf", "#053061"], 0: [GREY, "#b6bbc4"], 1: [RED, "#ef8a62", "#67001f"]}
-_SUBTITLE_CHARACTERS = 78  # what fits the narrowest figure of a page
+_SUBTITLE_CHARACTERS = 86  # what fits the narrowest figure of a page
 
 
 def plain(value: Any) -> str:
@@ -77,7 +77,7 @@ def styled(figure: go.Figure, title: str, x: str, y: str, about: str = "") -> go
         title_pad_t=12,
         xaxis_title=x,
         yaxis_title=y,
-        margin={"l": 60, "r": 20, "t": 48 + 15 * n_lines + 22 * has_panel_titles, "b": 50},
+        margin={"l": 60, "r": 20, "t": 54 + 15 * n_lines + 22 * has_panel_titles, "b": 50},
         colorway=PALETTE,
         modebar_remove=["sendChartToCloud"],  # "Share chart" uploads the figure and its texts
     )

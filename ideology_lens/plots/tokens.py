@@ -2,18 +2,19 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from ..data.tables.prompts import label
 from .report import templates
-from .style import about, between, label_colors, plain, styled
+from .style import between, label_colors, plain, styled
 
 _JOINER = "\u200d"
 _SCORE = between("score", "low or left", "high or right")
-_NEUTRAL = "0 is the score of text that takes no side."
 
 
 class Trace(Protocol):
@@ -25,6 +26,8 @@ class Trace(Protocol):
     def scores(self) -> np.ndarray: ...
     @property
     def centered(self) -> np.ndarray: ...
+    @property
+    def model_name(self) -> str: ...
 
 
 def colored(traces: Sequence[Trace]) -> str:
@@ -49,20 +52,24 @@ def token_scores(traces: Trace | Sequence[Trace] | Mapping[str, Trace | Sequence
         >>> il.plots.token_scores(il.trace(model, probes, texts))
     """
     figure = go.Figure()
-    named = traces if isinstance(traces, Mapping) else {"tokens": traces}
+    given = traces if isinstance(traces, Mapping) else {"tokens": traces}
+    named = {name: some if isinstance(some, Sequence) else [some] for name, some in given.items()}
     colors = label_colors(named)
     for name, some in named.items():
-        scores = np.concatenate(
-            [trace.centered for trace in (some if isinstance(some, Sequence) else [some])]
-        )
+        scores = np.concatenate([trace.centered for trace in some])
         figure.add_histogram(
-            x=scores, name=plain(name), marker_color=colors[name], histnorm="probability density", opacity=0.65, bingroup="all"
+            x=scores,
+            name=plain(name),
+            marker_color=colors[name],
+            histnorm="probability density",
+            opacity=0.65,
+            bingroup="all",
         )
     figure.add_vline(0, line_dash="dot").update_layout(barmode="overlay")
-    return styled(figure, "Token scores", _SCORE, "density")
+    return styled(figure, "Token scores", _SCORE, "density", _about([*chain(*named.values())]))
 
 
-def score_by_position(table: pd.DataFrame) -> go.Figure:
+def score_by_position(table: pd.DataFrame, traces: Sequence[Trace]) -> go.Figure:
     """Each token's centred score, with a line for each text."""
     figure = go.Figure()
     for number, tokens in table.groupby("text") if "text" in table else [(0, table)]:
@@ -75,7 +82,14 @@ def score_by_position(table: pd.DataFrame) -> go.Figure:
             hovertemplate="%{text}<br>%{y:+.2f}",
         )
     figure.add_hline(0, line_dash="dot")
-    return styled(figure, "Probe score of each token", "position", _SCORE, about(table, _NEUTRAL))
+    return styled(figure, "Probe score of each token", "position", _SCORE, _about(traces))
+
+
+def _about(traces: Sequence[Trace]) -> str:
+    models = sorted({trace.model_name for trace in traces} - {""})
+    first = label("".join(traces[0].tokens))
+    texts = f"“{first}”" if len(traces) == 1 else f"{len(traces):,} texts such as “{first}”"
+    return " · ".join([*models, texts]) + "\n0 is the score of text that takes no side."
 
 
 def _whole_characters(tokens: list[str]) -> Iterator[tuple[str, slice]]:

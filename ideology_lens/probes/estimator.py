@@ -267,7 +267,9 @@ class HeadProbes(RegressorMixin, BaseEstimator):
         table = head_names(self.source_).assign(
             spearman=self.cv_spearman_.flatten().numpy(force=True), r2=self.cv_r2_.flatten().numpy(force=True)
         )
-        return described(table, self.source_.model_name, f"probes fitted on {len(self.cv_predictions_):,} rows")
+        return described(
+            table, self.source_.model_name, f"probes fitted on {len(self.cv_predictions_):,} rows"
+        )
 
     def top_heads(self, k: int | None = None) -> list[Head]:
         """The `k` heads with the best cross-validated Spearman, best first. By default the ensemble's."""

@@ -36,7 +36,7 @@ class _ColouredText(Result):
         """The centred score of each of the text's own tokens."""
         from ..plots.tokens import score_by_position
 
-        return score_by_position(self.table.query("own"))
+        return score_by_position(self.table.query("own"), self if isinstance(self, list) else [self])  # type: ignore[list-item]
 
     def to_frame(self) -> pd.DataFrame:
         """The same as `table`."""
@@ -69,6 +69,7 @@ class Trace(_ColouredText):
         template: How many tokens at the start and at the end are not the text's own: a chat template's,
             those of earlier turns, or a model's reasoning. In the residual stream and the MLP's output the
             first token is one of them, since it is an attention sink.
+        model_name: The model that read the text.
     """
 
     tokens: list[str]
@@ -76,6 +77,7 @@ class Trace(_ColouredText):
     scores: np.ndarray
     neutral: float
     template: tuple[int, int] = (0, 0)
+    model_name: str = ""
 
     @property
     def centered(self) -> np.ndarray:
@@ -229,6 +231,7 @@ def trace(
             own.numpy().copy(),
             neutral[any(template)],
             _without_sink(template, readout.site),
+            model.cfg.model_name,
         )
         for ids, own, template in zip(rows, scores.split(list(map(len, rows))), templates, strict=True)
     )

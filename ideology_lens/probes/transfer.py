@@ -143,7 +143,11 @@ def transfer(
     )
     description = description_of(data)
     is_numeric = rows.scores.dtype.kind in "iuf"
-    ends = stated_ends(description) if is_numeric else rows.scores.iloc[[int(y.argmin()), int(y.argmax())]].tolist()
+    ends = (
+        stated_ends(description)
+        if is_numeric
+        else rows.scores.iloc[[int(y.argmin()), int(y.argmax())]].tolist()
+    )
     origin = (model.cfg.model_name, data_name(description, len(y)))
     return Transfer(
         table=within,

@@ -127,7 +127,9 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         embeddings = join(used, [part.training for part in used])
         geometry, points = fit_geometry(embeddings, codes, targets if is_linear else None, seed=self.seed)
         ordered = order is not None
-        fitted = Fitted(classes, ordered, targets, texts, digests_of(texts), codes, frozen, used, geometry, points)
+        fitted = Fitted(
+            classes, ordered, targets, texts, digests_of(texts), codes, frozen, used, geometry, points
+        )
         return self._adopt(fitted)
 
     def predict(self, texts: Texts) -> np.ndarray:

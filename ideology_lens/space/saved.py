@@ -31,7 +31,9 @@ def save_fitted(path: files.PathLike, fitted: Fitted, options: Mapping[str, Any]
     for place, encoded in enumerate(fitted.encoders):
         if encoded is not fitted.frozen:
             tensors |= _pack(encoded, _ENCODER.format(place))
-    info = {name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "digests", "codes")}
+    info = {
+        name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "digests", "codes")
+    }
     info |= {"options": options, "encoders": len(fitted.encoders), "uses_encoder_settings": True}
     info["dtype"] = fitted.frozen.encoder.dtype
     files.save(path, "space", tensors, info)

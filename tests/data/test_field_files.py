@@ -37,7 +37,9 @@ def test_stata_spss_json_and_compressed_files(tmp_path):
     frame.to_json(tmp_path / "a.jsonl.gz", orient="records", lines=True)
     (tmp_path / "lists.json").write_text(json.dumps(ROWS))
     for encoding in ("utf-16-le", "utf-16-be"):
-        (tmp_path / f"{encoding}.txt").write_bytes(f"\ufeff{frame.to_csv(sep=chr(9), index=False)}".encode(encoding))
+        (tmp_path / f"{encoding}.txt").write_bytes(
+            f"\ufeff{frame.to_csv(sep=chr(9), index=False)}".encode(encoding)
+        )
     for file in tmp_path.iterdir():
         assert il.data.read_table(file).to_dict("list") == ROWS, file.name
         assert scores(file) == ROWS["score"], file.name
@@ -64,7 +66,11 @@ def test_value_labels_name_categories_and_scores_keep_their_numbers(tmp_path, en
 @pytest.mark.parametrize("separator", [" ", "\t", ",", ";"])
 @pytest.mark.parametrize("row_names", [True, False])
 def test_rs_write_table(saved, separator, row_names):
-    rows = [['"1"', r'"He said \"no\" to José"', "-0.5"], ['"2"', '"Cut, then cut"', "2"], ['"5"', r'"C:\tax"', "1.25"]]
+    rows = [
+        ['"1"', r'"He said \"no\" to José"', "-0.5"],
+        ['"2"', '"Cut, then cut"', "2"],
+        ['"5"', r'"C:\tax"', "1.25"],
+    ]
     lines = [['"text"', '"score"'], *(row[0 if row_names else 1 :] for row in rows)]
     file = saved("".join(separator.join(line) + "\n" for line in lines), "a.txt")
     assert il.data.read_table(file)[list(ROWS)].to_dict("list") == ROWS
@@ -130,7 +136,9 @@ def test_likert_answers(answers):
     assert list(data["score_label"]) == list(answers)
 
 
-@pytest.mark.parametrize("labels", [["Democrat", "Socialist", "Republican"], ["Agree", "Disagree", "Not really"]])
+@pytest.mark.parametrize(
+    "labels", [["Democrat", "Socialist", "Republican"], ["Agree", "Disagree", "Not really"]]
+)
 def test_labels_whose_words_leave_the_order_open_need_one(labels):
     with pytest.raises(ValueError, match="order="):
         il.data.read(rated(labels))

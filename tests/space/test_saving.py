@@ -83,7 +83,9 @@ def test_an_int8_space_is_as_good_and_gives_the_same_alone_and_after_saving(
 def test_a_file_holds_the_training_texts_only_on_request(space, train, tmp_path):
     for keep in (False, True):
         space.save(tmp_path / "a.space", keep_texts=keep)
-        assert (json.dumps(train.text.iloc[0]) in json.dumps(_files.load(tmp_path / "a.space", "space")[1])) == keep
+        assert (
+            json.dumps(train.text.iloc[0]) in json.dumps(_files.load(tmp_path / "a.space", "space")[1])
+        ) == keep
         loaded = load_space(tmp_path / "a.space")
         assert loaded.training_["text"].notna().all() == keep
         assert loaded.evaluate(train.text, train.label).n_in_training == len(train)

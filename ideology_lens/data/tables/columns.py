@@ -59,4 +59,6 @@ def check_size(**counts: int) -> None:
     """Refuse a table of too many `cells`, or too many `bytes` once unpacked."""
     for unit, count in counts.items():
         if count > LIMITS[unit]:
-            raise ValueError(f"The table is over the limit of {LIMITS[unit]:,} {unit}. Keep only what you need.")
+            raise ValueError(
+                f"The table is over the limit of {LIMITS[unit]:,} {unit}. Keep only what you need."
+            )

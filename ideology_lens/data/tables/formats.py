@@ -89,7 +89,9 @@ def _read_workbook(content: bytes, columns: Collection[str], sheet: str | None) 
         for cells in filter(None, (FILLED_CELL.findall(archive.read(name)) for name in archive.namelist())):
             width = max(column_index_from_string(letters.decode()) for letters, _ in cells)
             check_size(cells=width * max(int(row) for _, row in cells))
-    sheets = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine")
+    sheets = pd.read_excel(
+        io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine"
+    )
     if sheet is not None and sheet not in sheets:
         raise ValueError(f"There is no sheet {sheet!r}. Pass sheet= with one of {list(sheets)}.")
     grids = {name: [list(map(tidy, row)) for row in cells.to_numpy()] for name, cells in sheets.items()}
@@ -125,7 +127,8 @@ def _read_json(text: str) -> pd.DataFrame:
 
 def _with_labels(table: pd.DataFrame, labels: dict[str, dict], coded: str | None) -> pd.DataFrame:
     """Stata's or SPSS's value labels in place of the codes, in columns where most codes have one."""
-    table = table.convert_dtypes(convert_string=False, convert_floating=False)  # SPSS keeps 2019 as 2019.0
+    whole = table.select_dtypes("float").convert_dtypes().select_dtypes("integer")
+    table = table.assign(**whole)  # SPSS keeps 2019 as 2019.0
     for name, words in labels.items():
         codes = sorted(table[name].dropna().unique())
         if column_key(name) == column_key(coded) and len(codes) > 2:

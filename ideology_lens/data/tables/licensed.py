@@ -14,7 +14,10 @@ def read_ratings(
     path: Path,
     columns: list[str],
     rating: str,
-    scale: float, sheet: str | None, encoding: str, decimal: str | None
+    scale: float,
+    sheet: str | None,
+    encoding: str,
+    decimal: str | None,
 ) -> pd.DataFrame:
     """`columns` as text, for the rows that have a `rating`, with that divided by `scale` as `score`."""
     check_choice("decimal", decimal, [None, ".", ","])

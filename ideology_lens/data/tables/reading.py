@@ -76,7 +76,9 @@ def clean(table: pd.DataFrame) -> pd.DataFrame:
         raise ValueError(f"More than one column is called {twice!r}. Rename all but one.")
     table = table[[not all(map(is_blank, row)) for row in table.itertuples(index=False, name=None)]]
     for count in (2, 1):
-        if len(table) >= count and any(QUALTRICS_HEADER.fullmatch(str(cell)) for cell in table.iloc[count - 1]):
+        if len(table) >= count and any(
+            QUALTRICS_HEADER.fullmatch(str(cell)) for cell in table.iloc[count - 1]
+        ):
             table = table.iloc[count:]
     if table.empty:
         raise ValueError("There are no rows of data. Give a header and at least one row under it.")
@@ -99,7 +101,9 @@ def with_numbers(cells: pd.DataFrame, decimal: str | None, text: str | None = No
     if not cells.attrs.get("untyped"):
         return cells.infer_objects()
     words = {"name", "text", "prompt", text}
-    return cells.apply(lambda one: one.map(str, na_action="ignore") if one.name in words else infer(one, decimal))
+    return cells.apply(
+        lambda one: one.map(str, na_action="ignore") if one.name in words else infer(one, decimal)
+    )
 
 
 @contextmanager

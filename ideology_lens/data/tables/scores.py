@@ -29,7 +29,8 @@ PLAIN = {
 NO_VALUE = re.compile(r"#?n/?a|n\.a\.|nan|#?null!?|<na>|\.[a-z]?|[-–—]", re.IGNORECASE)
 NO_ANSWER = re.compile(
     r"(-?\d+\W+)?(i )?(don.?t know|do not know|can.?t choose|dk|refus(ed|al)|no (answer|opinion|response)|"
-    r"not (applicable|asked|sure|ascertained)|inapplicable|prefer not to|missing|skipped|haven.?t thought)\b.{0,30}",
+    r"not (applicable|asked|sure|ascertained)|inapplicable|prefer not to|missing|skipped|"
+    r"haven.?t thought)\b.{0,30}",
     re.IGNORECASE,
 )
 MISSING_CODE = re.compile(r"-[1-9]|8|9|-?(9+[5-9]|66+|77+|88+)")
@@ -82,7 +83,7 @@ def refuse_codes(scores: pd.Series) -> None:
     if is_far or (codes and is_rating and len(scale) >= 4 and min(values) != -max(values)):
         rows = scores.index[scores.isin(codes)]
         raise ValueError(
-            f"{scores.name!r} runs from {low:g} to {high:g}, but {len(rows)} of its rows, first row {rows[0]}, "
+            f"{scores.name!r} runs from {low:g} to {high:g}, but {len(rows)} rows, from row {rows[0]} on, "
             f"hold {codes}, like codes for a missing value. Pass missing={codes} to leave those rows out, "
             "or missing=[] if they are scores."
         )

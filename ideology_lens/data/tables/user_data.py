@@ -37,7 +37,7 @@ def read(
     """Your own rows, on any axis, ready for `il.probe`. Your columns get `id`, `name`, `score` and `prompt`.
 
     Args:
-        source: A file that `read_table` reads with `sheet`, `encoding` and `decimal`, a DataFrame or a Dataset.
+        source: A DataFrame, a Dataset, or a file as in `read_table`, whose options follow here too.
         score: The column of numbers, of Likert answers, or of two labels such as "pro" and "anti".
         order: The labels from low to high, as an ordered Categorical also states them. The scores are then
             numbers from −1 to 1, and the labels are kept in `score_label`.
@@ -65,7 +65,9 @@ def read(
     with naming(source if files else type(source).__name__):
         if files:
             coded = None if order is not None and all(map(is_label, order)) else score
-            cells = read_cells(files[0], [*asked.values(), *fields], sheet, encoding, text=prompt, coded=coded)
+            cells = read_cells(
+                files[0], [*asked.values(), *fields], sheet, encoding, text=prompt, coded=coded
+            )
         else:
             cells = _in_memory(source, score)
         refuse_totals(cells)
@@ -73,7 +75,9 @@ def read(
         texts = [find_column(cells, field) for field in fields] or [found.get("prompt") or _prompts(cells)]
         cells = _complete(cells, found["score"], set(filter(None, texts)), missing, order)
         chosen = cells.assign(**{role: cells[column] for role, column in found.items()})
-        prompts = list(map(str, cells[texts[0]])) if template is None else fill(template, chosen.assign(**cells))
+        prompts = (
+            list(map(str, cells[texts[0]])) if template is None else fill(template, chosen.assign(**cells))
+        )
         made = _identify(chosen, pd.Series(prompts, cells.index))
         made |= _scores(cells[found["score"]], order, decimal)
         if missing in (None, "drop") and made["score"].dtype == float:
@@ -99,7 +103,7 @@ def _prompts(cells: pd.DataFrame) -> str:
 
 
 def _complete(cells: pd.DataFrame, score: str, texts: set[str], missing: Any, order: Any) -> pd.DataFrame:
-    """The rows that have a score and all `texts`. A label that `order` lists is an answer, whatever it says."""
+    """The rows that have a score and all `texts`. Whatever `order` lists is an answer."""
     scores = cells[score].astype(object)
     gaps = cells[sorted(texts)].astype(object).map(is_blank)
     gaps[score] = scores.map(is_gap) & ~scores.isin([] if order is None else list(order))
@@ -117,7 +121,10 @@ def _scores(cells: pd.Series, order: Sequence[Any] | None, decimal: str | None) 
         cells = cells.cat.remove_categories([label for label in cells.cat.categories if is_gap(label)])
     order = stated_order(cells, order)
     if order is not None and len(order) > 1:
-        made = {"score": pd.Series(label_scores(cells, order), cells.index), LABEL_COLUMN: cells.astype(object)}
+        made = {
+            "score": pd.Series(label_scores(cells, order), cells.index),
+            LABEL_COLUMN: cells.astype(object),
+        }
     elif steps := likert_scores(labels.unique()):
         made = {"score": labels.map(steps).astype(float), LABEL_COLUMN: labels}
     elif not all(map(is_label, cells)):
@@ -131,7 +138,9 @@ def _scores(cells: pd.Series, order: Sequence[Any] | None, decimal: str | None) 
     else:
         made = {"score": labels}
     if made["score"].astype(str).str.casefold().nunique() < 2:
-        raise ValueError(f"{cells.name!r} is constant: {labels.iloc[0]!r:.60} in every row. Scores must differ.")
+        raise ValueError(
+            f"{cells.name!r} is constant: {labels.iloc[0]!r:.60} in every row. Scores must differ."
+        )
     return made
 
 

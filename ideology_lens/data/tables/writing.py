@@ -17,7 +17,14 @@ TABLE_KINDS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".tex")
 _MAX_EXCEL_CHARACTERS = 32_767
 # What pandas leaves unescaped, and pdfLaTeX would misprint or refuse.
 _LATEX_SYMBOLS = str.maketrans(
-    {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$", "≤": r"$\le$", "≥": r"$\ge$"}
+    {
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "−": "$-$",
+        "≤": r"$\le$",
+        "≥": r"$\ge$",
+    }
     | {"α": r"$\alpha$", "λ": r"$\lambda$"}
 )
 
@@ -65,7 +72,9 @@ def table_kind(path: PathLike) -> str:
 def _write_excel(table: pd.DataFrame, path: Path) -> None:
     def fitting(cell: Any) -> Any:
         if isinstance(cell, str) and len(cell) > _MAX_EXCEL_CHARACTERS:
-            raise ValueError(f"Excel would cut the text {cell[:40]!r}… short. Write .csv or .parquet instead.")
+            raise ValueError(
+                f"Excel would cut the text {cell[:40]!r}… short. Write .csv or .parquet instead."
+            )
         return ILLEGAL_CHARACTERS_RE.sub("\ufffd", cell) if isinstance(cell, str) else cell
 
     table = table.astype(object).map(fitting).rename(columns=fitting)

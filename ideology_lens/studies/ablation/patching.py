@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ...core.positions import Positions, chosen_positions
-from ...engine.reading import check_layers
 from ...core.result import described
+from ...engine.reading import check_layers
 from ...engine.runner import Runner
 from ...interventions.ablation import Ablation, AblationOptions, chat_settings
 from ...models.adapter import Model, hook_point
@@ -118,7 +118,11 @@ def patch(
         table["recovered_low"], table["recovered_high"] = -np.inf, np.inf
     summary = task.metric.summary
     return Patching(
-        described(table, *task.origin), task.metric.name, float(summary(clean)), float(summary(target)), options.where.name
+        described(table, *task.origin),
+        task.metric.name,
+        float(summary(clean)),
+        float(summary(target)),
+        options.where.name,
     )
 
 

@@ -53,7 +53,11 @@ class Task:
         listed = as_prompts(prompts)
         self.rows = encode(model, listed, chat=options.chat, chat_options=options.chat_options)
         example = label(prompt_text(listed[0]))
-        self.origin = (model.cfg.model_name, f"{len(listed):,} prompts such as “{example}”", f"mode: {options.mode}")
+        self.origin = (
+            model.cfg.model_name,
+            f"{len(listed):,} prompts such as “{example}”",
+            f"mode: {options.mode}",
+        )
         lengths = list(map(len, self.rows))
         self.on_logits: LogitMetric | None = None
         if not isinstance(metric, Metric):
