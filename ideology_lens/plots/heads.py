@@ -136,7 +136,7 @@ def by_layer(result: Plottable) -> go.Figure:
     figure = go.Figure()
     for name, curve in curves.items():
         figure.add_scatter(x=curve.index, y=curve, name=name, mode="lines+markers")
-    return styled(figure, "Probes by layer", "layer", CV_SPEARMAN, _about(result))
+    return styled(figure, "By layer", "layer", CV_SPEARMAN, _about(result))
 
 
 def by_k(result: Plottable) -> go.Figure:

@@ -110,7 +110,7 @@ def test_two_labels_and_chosen_layers(tiny_model):
 
 
 def test_a_study_saves_and_loads(study, tmp_path):
-    study.save(tmp_path / "study.safetensors")
+    study.save(tmp_path / "study.safetensors", keep_columns=True)
     loaded = il.load_study(tmp_path / "study.safetensors")
     pd.testing.assert_frame_equal(loaded.predictions, study.predictions)
     assert json.dumps(loaded.summary()) == json.dumps(study.summary())
