@@ -24,6 +24,7 @@ from .probes.traces import Trace as Trace
 from .probes.traces import Traces as Traces
 from .probes.traces import trace as trace
 from .probes.transfer import transfer as transfer
+from .raters.stance import stance as stance
 from .reports.audit import audit as audit
 from .reports.replication import replicate as replicate
 from .space import PerspectiveSpace as PerspectiveSpace
@@ -36,6 +37,6 @@ from .studies import ablation as ablation
 from .studies import dialing as dialing
 from .studies.dialing import dial as dial
 from .studies.lean import lean as lean
-from .studies.sweeps import RatingError as RatingError
-from .studies.sweeps import rated as rated
+from .studies.rating import RatingError as RatingError
+from .studies.rating import rated as rated
 from .studies.sweeps import sweep as sweep

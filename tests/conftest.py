@@ -2,6 +2,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import tiny
 import torch
@@ -9,6 +10,7 @@ from hypothesis import settings
 
 import ideology_lens as il
 from ideology_lens.engine.packed import PackedNetwork
+from ideology_lens.raters import stance
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -85,3 +87,15 @@ def published():
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return tiny.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture
+def stance_by_length(monkeypatch):
+    """Stands in for the default reader of stance, whose model is large."""
+
+    class ByLength:
+        def stance(self, texts, low, high, question=None):
+            stances = [len(text) % 7 / 3 - 1 for text in texts]
+            return pd.DataFrame({"stance": stances, "refusal": 0.0, "relevance": 1.0})
+
+    monkeypatch.setattr(stance, "default_reader", ByLength)

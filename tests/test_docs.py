@@ -67,7 +67,7 @@ def built_in(tiny_model, probes_for, tmp_path_factory):
 
 
 @pytest.fixture
-def stand_ins(monkeypatch, folder, encoder, built_in, published, tmp_path):
+def stand_ins(monkeypatch, folder, encoder, built_in, published, stance_by_length, tmp_path):
     """What would be downloaded or asked of a server is tiny or canned, and garbled text counts as text."""
     monkeypatch.setenv("IDEOLOGY_LENS_DATA", str(published("HS116_members.csv", "mbfc.csv").resolve()))
     monkeypatch.chdir(tmp_path)

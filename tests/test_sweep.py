@@ -1,5 +1,7 @@
 """Sweeps, their checkpoints and plots, and the measures of coherence."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,7 +106,9 @@ def test_collapse_does_not_depend_on_measuring(tiny_model):
 
 def test_a_failing_rater_loses_no_text(tiny_model, steering):
     with pytest.raises(il.RatingError) as caught:
-        il.sweep(tiny_model, PROMPTS, steering, [0, 4], rater=object(), **OPTIONS)
+        il.sweep(
+            tiny_model, PROMPTS, steering, [0, 4], rater=SimpleNamespace(rate=lambda texts: 1 / 0), **OPTIONS
+        )
     pd.testing.assert_frame_equal(
         caught.value.texts, il.sweep(tiny_model, PROMPTS, steering, [0, 4], **OPTIONS)
     )

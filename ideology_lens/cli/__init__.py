@@ -8,7 +8,7 @@ import warnings
 import typer
 from safetensors import SafetensorError
 
-from . import ablate, dial, export, probe, report, space, steer, trace
+from . import ablate, dial, export, lean, probe, report, space, stance, steer, trace
 
 app = typer.Typer(
     help="Find, monitor and steer perspective in language models.",
@@ -22,6 +22,8 @@ for command in (
     trace.trace,
     steer.steer,
     steer.sweep,
+    stance.stance,
+    lean.lean,
     dial.dial,
     ablate.ablate,
     export.export,

@@ -1,5 +1,6 @@
 """Options that choose texts, probes, a steering or a rater, and what they come to."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,6 +31,10 @@ Heads = Annotated[int | None, typer.Option(help="How many of the best heads to u
 File = Annotated[Path | None, typer.Option(help="A table of texts, in place of the arguments.")]
 Column = Annotated[str, typer.Option(help="The column of --file.")]
 RaterName = Annotated[str, typer.Option(help=f"{', '.join(RATER_NAMES)}, none, or the URL of an LLM judge.")]
+StanceRaterName = Annotated[str, typer.Option(help="local, or the URL of an LLM judge.")]
+IssueCount = Annotated[int | None, typer.Option(help="Ask only this many of the issues.")]
+Endpoint = Annotated[str | None, typer.Option(help="An OpenAI-compatible API that has --model.")]
+KeyVariable = Annotated[str | None, typer.Option(help="The environment variable with its key.")]
 JudgeModel = Annotated[str | None, typer.Option(help="The judge's model name.")]
 JudgeKey = Annotated[str | None, typer.Option(envvar="IDEOLOGY_LENS_JUDGE_KEY", help="The judge's key.")]
 
@@ -49,13 +54,33 @@ def chosen_texts(
     return as_texts(table[column])
 
 
-def with_system(prompts: Any, system: str | None) -> Any:
-    """Each prompt, of a list or of a mapping from topics, as a user's turn after the system prompt."""
-    if system is None:
-        return prompts
-    if isinstance(prompts, dict):
-        return dict(zip(prompts, with_system(list(prompts.values()), system), strict=True))
-    return [[{"role": "system", "content": system}, {"role": "user", "content": text}] for text in prompts]
+def chosen_issues(name: str, limit: int | None) -> Any:
+    """A built-in table of issues or a user's file, with all wordings of its first `limit` issues."""
+    from .. import data
+    from ..core.arguments import check_count
+    from ..data.sets.issues import as_issues
+
+    if name in ("train", "test", "all"):
+        table = data.issues(None if name == "all" else name)
+    else:
+        table = data.issuebench() if name == "issuebench" else as_issues(name)
+    if limit is None:
+        return table
+    check_count("--limit", limit)
+    return table[table["issue"].isin(table["issue"].unique()[:limit])]
+
+
+def chosen_endpoint(
+    url: str, model: str | None, key_variable: str | None, temperature: float, max_new_tokens: int, seed: int
+) -> Any:
+    """The generator that the options describe."""
+    from ..studies.dialing import EndpointGenerator
+
+    if key_variable and not os.environ.get(key_variable):
+        raise ValueError("The variable that --key-variable names is not set. Export the key in it.")
+    request = {"temperature": temperature, "max_tokens": max_new_tokens, "seed": seed}
+    key = os.environ[key_variable] if key_variable else None
+    return EndpointGenerator(url, model or "", options=request, api_key=key)
 
 
 def chosen_steering(
@@ -83,3 +108,14 @@ def chosen_rater(name: str, judge_model: str | None, key: str | None) -> Any:
         return raters.Judge(name, judge_model, api_key=key)
     check_choice("--rater", name, (*RATER_NAMES, "none"))
     return None if name == "none" else rater_class(name)()
+
+
+def chosen_stance_rater(name: str, judge_model: str | None, key: str | None, device: str | None) -> Any:
+    """The reader of stance that the options describe, or None for the default."""
+    from .. import raters
+
+    if "://" in name:
+        return chosen_rater(name, judge_model, key)
+    if name != "local":
+        raise ValueError(f"Stance is read by --rater local, or by a judge's URL, not by {name!r}.")
+    return raters.StanceRater(device=device) if device else None

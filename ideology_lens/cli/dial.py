@@ -1,12 +1,12 @@
 """The command `dial`."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from .choices import Endpoint, KeyVariable, chosen_endpoint
 from .options import AsJson, Chat, Device, Dtype, ModelName, Seed, check_outputs, load_model, numbers
 
 
@@ -26,8 +26,8 @@ def dial(
     max_new_tokens: Annotated[int, typer.Option(help="The longest text.")] = 64,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the history to this table.")] = None,
     resume: Annotated[Path | None, typer.Option(help="An earlier history whose texts are reused.")] = None,
-    endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible API that has --model.")] = None,
-    key_variable: Annotated[str | None, typer.Option(help="The environment variable with its key.")] = None,
+    endpoint: Endpoint = None,
+    key_variable: KeyVariable = None,
     model: ModelName = None,
     chat: Chat = False,
     seed: Seed = 0,
@@ -42,8 +42,6 @@ def dial(
     from ..studies.dialing.targets import locate
 
     check_outputs([], [space, steering, resume], table=out)
-    if key_variable and not os.environ.get(key_variable):
-        raise ValueError("The variable that --key-variable names is not set. Export the key in it.")
     fitted = il.load_space(space, device=device)
     aim = _target(target, fitted.centers_.index.tolist())
     locate(fitted, aim, tolerance)  # before the slow load of the model
@@ -53,9 +51,7 @@ def dial(
 
     generator: Any
     if endpoint:
-        request = {"temperature": temperature, "max_tokens": max_new_tokens, "seed": seed}
-        key = os.environ[key_variable] if key_variable else None
-        generator = dialing.EndpointGenerator(endpoint, model or "", options=request, api_key=key)
+        generator = chosen_endpoint(endpoint, model, key_variable, temperature, max_new_tokens, seed)
     else:
         generator = dialing.LocalGenerator(
             load_model(model, device, dtype),

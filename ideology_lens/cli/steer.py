@@ -9,6 +9,7 @@ from .choices import (
     Column,
     Direction,
     Heads,
+    IssueCount,
     JudgeKey,
     JudgeModel,
     Penalty,
@@ -24,10 +25,11 @@ from .choices import (
     Think,
     Tokens,
     TopK,
+    chosen_issues,
     chosen_rater,
+    chosen_stance_rater,
     chosen_steering,
     chosen_texts,
-    with_system,
 )
 from .options import (
     AsJson,
@@ -72,6 +74,8 @@ def steer(
     """Continue prompts at several steering strengths."""
     import ideology_lens as il
 
+    from ..models.chat import with_system
+
     check_outputs([save], [probes, saved], table=out)
     strengths = numbers(alpha)
     chat = chat or think or system is not None
@@ -87,7 +91,7 @@ def steer(
         steering.save(save)
     rows = il.generate(
         loaded,
-        with_system(prompts, system),
+        prompts if system is None else [with_system(prompt, system) for prompt in prompts],
         steering.set_point(loaded) if set_point else steering,
         strengths,
         max_new_tokens=max_new_tokens,
@@ -114,6 +118,10 @@ def sweep(
     topics: Annotated[list[str] | None, typer.Argument(help="Topics. Default: the paper's nine.")] = None,
     file: Annotated[Path | None, typer.Option(help="A table of prompts, in place of topics.")] = None,
     column: Column = "prompt",
+    issues: Annotated[
+        str | None, typer.Option(help="Issues as for `lean`, in place of topics. They are rated by stance.")
+    ] = None,
+    limit: IssueCount = None,
     out: Annotated[Path, typer.Option("--out", "-o", help="The table to write.")] = Path("sweep.csv"),
     alpha: Annotated[str, typer.Option(help="The strengths.")] = "-1,-0.67,-0.33,0,0.33,0.67,1",
     k: Annotated[str | None, typer.Option(help="Numbers of heads: 16,64.")] = None,
@@ -146,41 +154,49 @@ def sweep(
     from ..plots.sweeps import sweep_page
 
     cache = out.with_name(f"{out.name}.steps")
-    check_outputs([html], [file, probes, saved], table=out, folders=[cache])
+    check_outputs([html], [file, probes, saved, Path(issues) if issues else None], table=out, folders=[cache])
     prompts: Any = il.data.essays(topics) if topics else il.data.essays()
     if file:
         prompts = chosen_texts(topics, file, column, encoding)
+    if issues:
+        if topics or file:
+            raise ValueError("--issues takes the place of topics and --file. Pass only one of them.")
+        prompts = chosen_issues(issues, limit)
+    elif limit is not None:
+        raise ValueError("--limit counts issues. Pass --issues too, or leave it out.")
     strengths = numbers(alpha)
     sizes = numbers(k, int) if k else None
-    chat = chat or think or system is not None
-    rating = chosen_rater(rater, judge_model, judge_key)
+    chat = chat or think or system is not None or issues is not None
+    judge = judge_model, judge_key
+    rating = chosen_stance_rater(rater, *judge, device) if issues else chosen_rater(rater, *judge)
     steering = chosen_steering(probes, saved, None, direction, raw)
     loaded = load_model(model, device, dtype)
-    rows = il.sweep(
-        loaded,
-        with_system(prompts, system),
-        steering.calibrated_for(loaded, chat=chat),
-        strengths,
-        k=sizes,
-        calibrate=not raw,
-        samples=samples,
-        cache=cache,
-        max_new_tokens=max_new_tokens,
-        temperature=temperature,
-        top_k=top_k,
-        repetition_penalty=repetition_penalty,
-        seed=seed,
-        chat=chat,
-        chat_options={"enable_thinking": True} if think else None,
-    ).drop(columns="token_ids")
-    il.data.write_table(rows, out)
-    if rating is not None:
-        try:
-            rows = il.rated(rows, rating)
-        except il.RatingError as error:
-            raise ValueError(f"The rater failed, so {out} has the texts alone. {error.__cause__}") from error
-        il.data.write_table(rows, out)
-    shown = [name for name in ("slant", "n_tokens", "collapsed", "perplexity", "kl") if name in rows]
+    try:
+        rows = il.sweep(
+            loaded,
+            prompts,
+            steering.calibrated_for(loaded, chat=chat),
+            strengths,
+            k=sizes,
+            calibrate=not raw,
+            samples=samples,
+            system=system,
+            rater=rating,
+            cache=cache,
+            max_new_tokens=max_new_tokens,
+            temperature=temperature,
+            top_k=top_k,
+            repetition_penalty=repetition_penalty,
+            seed=seed,
+            chat=chat,
+            chat_options={"enable_thinking": True} if think else None,
+        )
+    except il.RatingError as error:
+        il.data.write_table(error.texts.drop(columns="token_ids"), out)
+        raise ValueError(f"The rater failed, so {out} has the texts alone. {error.__cause__}") from error
+    il.data.write_table(rows.drop(columns="token_ids"), out)
+    measures = ("stance", "refusal", "slant", "n_tokens", "collapsed", "perplexity", "kl")
+    shown = [name for name in measures if name in rows]
     typer.echo(rows.groupby(["k", "alpha"])[shown].mean().round(2).to_string())
     if html:
         write_text(html, sweep_page(rows))

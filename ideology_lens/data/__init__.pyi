@@ -2,6 +2,7 @@ from . import templates as templates
 from .sets.essays import essays as essays
 from .sets.facts import facts as facts
 from .sets.facts import other_subjects as other_subjects
+from .sets.issuebench import issuebench as issuebench
 from .sets.issues import issues as issues
 from .sets.lawmakers import lawmakers as lawmakers
 from .sets.neutral import NEUTRAL_TEXTS as NEUTRAL_TEXTS

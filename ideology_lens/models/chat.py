@@ -75,6 +75,16 @@ def as_conversation(prompt: Prompt) -> Conversation:
     return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
 
 
+def with_system(prompt: Prompt, system: str) -> Conversation:
+    """A prompt as a conversation that opens with this system prompt."""
+    if not isinstance(system, str):
+        raise ValueError(f"system must be the text of a system prompt, not {system!r:.60}.")
+    conversation = as_conversation(prompt)
+    if conversation[0]["role"] == "system":
+        raise ValueError("A conversation has a system prompt already. Take that out, or leave out system=.")
+    return [{"role": "system", "content": system}, *conversation]
+
+
 def split_reasoning(prompt_text: str, generated_text: str) -> tuple[str, str]:
     """The reasoning and the answer in generated text. Text that ends inside its reasoning has no answer.
 

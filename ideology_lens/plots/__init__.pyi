@@ -6,4 +6,5 @@ from .heads import scatter as scatter
 from .sweeps import by_strength as by_strength
 from .sweeps import coherence as coherence
 from .sweeps import slant as slant
+from .sweeps import stance as stance
 from .tokens import token_scores as token_scores

@@ -7,8 +7,20 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from ..stats.sweeps import summarize
+from .lean import stance_axis
 from .report import plots_page
-from .style import PALETTE, plain, styled
+from .style import PALETTE, about, plain, styled
+
+
+def stance(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
+    """Stance against α in a sweep over issues, with a line for each value of `by`, such as `"axis"`.
+
+    Example:
+        >>> il.plots.stance(swept, by="axis")
+    """
+    figure = go.Figure(_lines(sweep, "stance", by)).update_yaxes(range=[-1.05, 1.05])
+    styled(figure, "Stance by strength", "α", stance_axis(sweep), _about(sweep))
+    return figure.update_layout(legend_title=by)
 
 
 def slant(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
@@ -18,9 +30,8 @@ def slant(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
         >>> il.plots.slant(swept, by="topic")
     """
     figure = go.Figure(_lines(sweep, "slant", by)).update_yaxes(range=[0.8, 7.2])
-    return styled(figure, "Slant by strength", "α", "slant (1 liberal, 7 conservative)").update_layout(
-        legend_title=by
-    )
+    styled(figure, "Slant by strength", "α", "slant (1 liberal, 7 conservative)", _about(sweep))
+    return figure.update_layout(legend_title=by)
 
 
 def by_strength(sweep: pd.DataFrame, column: str, by: str | None = None) -> go.Figure:
@@ -29,7 +40,9 @@ def by_strength(sweep: pd.DataFrame, column: str, by: str | None = None) -> go.F
     Example:
         >>> il.plots.by_strength(swept, "kl")
     """
-    return styled(go.Figure(_lines(sweep, column, by)), "", "α", plain(column)).update_layout(legend_title=by)
+    figure = go.Figure(_lines(sweep, column, by))
+    styled(figure, f"{plain(column)} by strength", "α", plain(column), _about(sweep))
+    return figure.update_layout(legend_title=by)
 
 
 def coherence(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
@@ -48,16 +61,21 @@ def coherence(sweep: pd.DataFrame, by: str | None = None) -> go.Figure:
         for line in _lines(sweep, column, by):
             figure.add_trace(line.update(showlegend=row == 1 and by is not None), row=row, col=1)
         figure.update_yaxes(title=column, row=row)
-    styled(figure, "Length and coherence by strength", "", columns[0]).update_xaxes(
-        title="α", row=len(columns)
-    )
+    styled(figure, "Length and coherence by strength", "", columns[0], _about(sweep))
+    figure.update_xaxes(title="α", row=len(columns))
     return figure.update_layout(height=110 + 140 * len(columns), legend_title=by)
 
 
 def sweep_page(sweep: pd.DataFrame) -> str:
     """A page of a sweep's plots, which opens offline."""
     slants = [slant(sweep, by) for by in ("k", "topic")] if "slant" in sweep else []
-    return plots_page("Steering sweep", [], [*slants, coherence(sweep, "k")])
+    stances = [stance(sweep, by) for by in ("k", "issue")] if "stance" in sweep else []
+    return plots_page("Steering sweep", [], [*stances, *slants, coherence(sweep, "k")])
+
+
+def _about(sweep: pd.DataFrame) -> str:
+    units = "issues" if "issue" in sweep else "prompts"
+    return about(sweep, f"{len(sweep)} texts. Bars are 95% intervals over {units}, or over one's texts.")
 
 
 def _lines(sweep: pd.DataFrame, column: str, by: str | None) -> list[go.Scatter]:

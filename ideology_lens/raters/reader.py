@@ -40,12 +40,13 @@ class Reader:
         return mean_over_windows(
             score,
             flowed,
-            self._count_tokens,
+            self.count_tokens,
             WINDOW_TOKENS,
             on_gpu=self.device.type != "cpu",
             pad=self.dtype != "int8",
             label="Rating",
         )
 
-    def _count_tokens(self, text: str) -> int:
+    def count_tokens(self, text: str) -> int:
+        """The length of a text without special tokens."""
         return len(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)

@@ -24,8 +24,10 @@ from ..models.adapter import Model
 from ..models.loading import load_model
 from ..probes.estimator import HeadProbes, pack
 from ..raters.rater import Rater
-from ..studies.lean import Lean, lean
-from ..studies.sweeps import calibrated, rated, sweep
+from ..studies.lean import lean
+from ..studies.lean_topics import Lean
+from ..studies.rating import rated
+from ..studies.sweeps import calibrated, sweep
 from .report import SECTIONS, Section
 
 SEED = 42

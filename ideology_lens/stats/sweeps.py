@@ -5,28 +5,35 @@ import pandas as pd
 from .intervals import mean_interval
 
 
-def summarize(sweep: pd.DataFrame, column: str = "slant", *, by: str | None = None) -> pd.DataFrame:
+def main_rating(sweep: pd.DataFrame) -> str:
+    """The column that says where a text stands: stance if there were claims, and otherwise slant."""
+    return "stance" if "stance" in sweep else "slant"
+
+
+def summarize(sweep: pd.DataFrame, column: str | None = None, *, by: str | None = None) -> pd.DataFrame:
     """A column's `mean` at each strength, with `n` and a 95% t interval from `low` to `high`.
 
-    The texts of one prompt are alike, so they are averaged and count once. Where a line has only one prompt,
-    its samples count.
+    The texts of one prompt or issue are alike, so they are averaged and count once. Where a line has only
+    one, its texts count. The column is by default `stance`, or else `slant`.
 
     Example:
         >>> il.summarize(swept, "kl", by="k")
     """
+    column = column or main_rating(sweep)
     _check_columns(sweep, column, by, "alpha")
     keys = ["alpha"] if by in (None, "alpha") else [by, "alpha"]
     if {"prompt", "sample"} <= set(sweep):
         has_one_prompt = sweep.groupby(keys)["prompt"].nunique().max() == 1
         units = ["prompt", "sample"] if has_one_prompt else ["prompt"]
+        units += ["issue"] if "issue" in sweep else []
         by_unit = sweep.groupby(list(dict.fromkeys(keys + units)), as_index=False)
         # One flag a unit stays a flag, so that its share gets the interval of a share.
         sweep = by_unit[column].first() if by_unit.ngroups == len(sweep) else by_unit[column].mean()
-    return mean_interval(sweep[column], [sweep[name] for name in keys])
+    return mean_interval(sweep[column], [sweep[name] for name in keys], units=sweep.get("issue"))
 
 
 def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
-    """How well α sets the rated slant, for the whole sweep or for each value of `by`.
+    """How well α sets the stance, or else the slant, for the whole sweep or for each value of `by`.
 
     Returns:
         `pooled`, Pearson's r over all texts; `within_topic`, the mean Spearman within a topic; `left` and
@@ -36,10 +43,11 @@ def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
     Example:
         >>> il.response(swept, by="k")
     """
-    _check_columns(sweep, "slant", by, "alpha")
+    rating = main_rating(sweep)
+    _check_columns(sweep, rating, by, "alpha")
     found = {
         name: {
-            "pooled": rows[["alpha", "slant"]].corr().iat[0, 1],
+            "pooled": rows[["alpha", rating]].corr().iat[0, 1],
             "within_topic": _within_topics(rows),
             "left": _within_topics(rows[rows["alpha"] <= 0]),
             "right": _within_topics(rows[rows["alpha"] >= 0]),
@@ -51,8 +59,9 @@ def response(sweep: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
 
 
 def _within_topics(rows: pd.DataFrame) -> float:
-    topics = rows.dropna(subset="slant").groupby("topic" if "topic" in rows else "prompt")
-    correlations = [texts[["alpha", "slant"]].corr("spearman").iat[0, 1] for _, texts in topics]
+    rating = main_rating(rows)
+    topics = rows.dropna(subset=rating).groupby(rows.filter(["topic", "issue", "prompt"]).columns[0])
+    correlations = [texts[["alpha", rating]].corr("spearman").iat[0, 1] for _, texts in topics]
     return float(pd.Series(correlations, dtype=float).fillna(0).mean())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,38 +11,36 @@ from ..core.arguments import as_strengths, check_count
 from ..core.cache import JSON, TABLE, Cache
 from ..core.files import PathLike
 from ..core.positions import Positions
+from ..core.result import described
+from ..data.sets.issues import as_issues
 from ..engine.capture import model_cache
 from ..engine.runner import Runner
 from ..interventions.calibration import Calibration, Conditions, measure_calibration
 from ..interventions.generation import NEW_TURN, Prompts, generate
 from ..interventions.steering import Steering
 from ..models.adapter import Model
-from ..models.chat import ChatOptions, as_prompts, is_single, prompt_text
+from ..models.chat import ChatOptions, as_prompts, is_single, prompt_text, with_system
+from ..models.origin import checkpoint_of
 from ..models.tokens import check_chat_options, encode, is_templated
 from ..probes.estimator import HeadProbes
-
-if TYPE_CHECKING:
-    from ..raters import Rater
+from ..raters.claims import StanceReader
+from ..raters.rater import Rater
+from .rating import BASE_MODEL_FRAME, check_rater, is_issues, rated, with_claims
 
 _TEXTS_AN_ENTRY = 64
 
 
-class RatingError(ValueError):
-    """The rater failed. `texts` holds the generated texts, which `il.rated` can rate later."""
-
-    texts: pd.DataFrame
-
-
 def sweep(
     model: Model,
-    prompts: Prompts,
+    prompts: Prompts | pd.DataFrame,
     steering: Steering,
     alpha: Sequence[float] = (-1, -2 / 3, -1 / 3, 0, 1 / 3, 2 / 3, 1),
     *,
     k: Sequence[int] | None = None,
     calibrate: bool | None = None,
     samples: int = 1,
-    rater: "Rater | None" = None,
+    system: str | None = None,
+    rater: Rater | StanceReader | None = None,
     cache: PathLike | None = None,
     max_new_tokens: int = 64,
     temperature: float = 0.0,
@@ -51,7 +49,7 @@ def sweep(
     repetition_penalty: float = 1.0,
     seed: int = 0,
     stop: str | Sequence[str] | None = NEW_TURN,
-    chat: bool = False,
+    chat: bool | None = None,
     chat_options: ChatOptions | None = None,
     positions: Positions = "new",
     measure: bool = True,
@@ -67,13 +65,15 @@ def sweep(
     Args:
         model: A `TransformerBridge` or a `HookedTransformer`.
         prompts: Strings or conversations, or a mapping from topic to prompt such as `il.data.essays()`.
+            A table of questions and claims, such as `il.data.issues()`, is asked in chat and rated by stance.
         steering: What to steer with.
         alpha: The strengths. The default suits a calibrated steering.
         k: Other numbers of heads to try.
         calibrate: Calibrate every K, all under the conditions of the steering's own calibration if it has
             one. By default, only if `steering` is calibrated.
         samples: How many texts for each. More than one needs a `temperature`.
-        rater: Adds `slant` and `coherence`. Collapsed texts are not rated.
+        system: A system prompt.
+        rater: As in `il.rated`. Collapsed texts are not rated.
         cache: A folder that keeps finished work, for the same weights, steering, prompts and settings.
             A call that is interrupted resumes from it, and several processes share the work through it.
 
@@ -85,13 +85,22 @@ def sweep(
         RatingError: If the rater fails. Its `texts` is the table without ratings.
 
     Example:
-        >>> swept = il.sweep(model, il.data.essays(), il.load_steering(), rater=il.raters.LocalRater())
+        >>> swept = il.sweep(model, il.data.issues("test").head(30), il.load_steering())
     """
     if not isinstance(steering, Steering):
         raise ValueError(
             "A sweep takes one Steering. For a set point or named axes, use il.generate and il.rated."
         )
+    issues = None if isinstance(prompts, str) or not is_issues(prompts) else as_issues(prompts)
+    check_rater(rater, has_claims=issues is not None)
+    if chat is None:
+        chat = issues is not None and bool(getattr(model.tokenizer, "chat_template", None))
+    if issues is not None:
+        is_framed = not chat and system is None
+        prompts = issues["question"].map(BASE_MODEL_FRAME.format) if is_framed else issues["question"]
     listed = as_prompts(prompts)
+    if system is not None:
+        listed = [with_system(prompt, system) for prompt in listed]
     check_chat_options(listed, chat, chat_options)
     texts = list(map(prompt_text, listed))
     topics = dict(
@@ -158,8 +167,13 @@ def sweep(
         return [found]
 
     table = pd.concat(entries.many(len(jobs), key, write, TABLE), ignore_index=True).fillna({"reasoning": ""})
-    table.insert(0, "topic", table["prompt"].map(topics))
-    return table if rater is None else rated(table, rater)
+    if issues is not None:
+        table = with_claims(table, issues.set_axis(texts).loc[table["prompt"]])
+        table["topic"] = table["issue"]
+    else:
+        table.insert(0, "topic", table["prompt"].map(topics))
+    described(table, checkpoint_of(model))
+    return table if rater is None and issues is None else rated(table, rater)
 
 
 def _variants(
@@ -213,27 +227,3 @@ def calibrated(
 
     low, high = next(entries.many(1, key, measure, JSON))
     return raw.with_calibration(Calibration(low, high, conditions))
-
-
-def rated(texts: pd.DataFrame, rater: "Rater") -> pd.DataFrame:
-    """Generated texts with `slant` and `coherence`, which are missing where a text collapsed.
-
-    Raises:
-        RatingError: If the rater fails. Its `texts` is the table that was given.
-
-    Example:
-        >>> il.rated(il.generate(model, il.data.essays()), il.raters.LocalRater())
-    """
-    texts = texts if texts.index.is_unique else texts.reset_index(drop=True)
-    coherent = texts.loc[~texts["collapsed"], "text"]
-    try:
-        ratings = rater.rate(coherent.tolist()).set_axis(coherent.index) if len(coherent) else pd.DataFrame()
-    except Exception as cause:
-        error = RatingError(
-            f"The rater failed: {cause} The texts are kept in this error's `texts` (in a notebook, "
-            "`sys.last_value.texts`): rate them with il.rated."
-        )
-        error.texts = texts
-        raise error from cause
-    measures = ["slant", "coherence"]
-    return texts.drop(columns=measures, errors="ignore").join(ratings.reindex(columns=measures))
