@@ -116,6 +116,19 @@ def test_a_quotation_mark_in_a_tsv_joins_no_rows(saved, texts):
     assert il.data.read_table(file).to_dict("list") == {"text": texts, "score": [0, 1, 2]}
 
 
+def test_files_of_one_column_or_one_row(saved):
+    texts = ['"Yes," she said', "plain"]
+    assert il.data.read_table(saved("\n".join(["text", *texts]), "a.txt"))["text"].tolist() == texts
+    assert il.data.read_table(saved('"x"\n"1" "a b"\n"2" "c"\n', "a.txt"))["x"].tolist() == ["a b", "c"]
+    assert list(il.data.read_table(saved('{"text": "a", "tags": [{"b": 1}]}', "a.jsonl"))) == ["text", "tags"]
+
+
+def test_codes_that_follow_the_alphabet_are_no_scale(tmp_path):
+    answers = ["Agree", "Disagree", "Neutral"]
+    rated(pd.Categorical(answers)).to_stata(tmp_path / "a.dta")
+    assert scores(tmp_path / "a.dta") == [1, -1, 0]
+
+
 def test_a_cell_may_be_a_whole_manifesto(saved):
     assert len(il.data.read_table(saved(f"text,score\n{'word' * 50_000},1\n"))["text"][0]) == 200_000
 

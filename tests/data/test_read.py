@@ -112,7 +112,7 @@ def test_errors_name_the_file_and_the_row(saved, body, message):
         ("a.csv", "name,score,note\na,1,\nb,0,5,\nc,2,\n", "Row 3 has 4 cells"),
         ("a.xlsx", CLEAN, "damaged"),
         ("a.parquet", CLEAN, "damaged"),
-        ("a.jsonl", '{"name": "a", "score": 1}\n[2]\n', "Row 2 is not a JSON object"),
+        ("a.jsonl", '{"name": "a", "score": 1}\n[2]\n', "damaged.*line 2"),
         ("a.sav", CLEAN, "damaged"),
         ("a.dta", CLEAN, "damaged"),
         ("a.csv.gz", CLEAN, "damaged"),

@@ -11,8 +11,8 @@ from ...core.files import PathLike
 from .. import templates
 from ..dataset import as_dataset
 from ..download import PublicFile, github
-from ..tables.licensed import read_ratings
 from ..tables.prompts import choose, fill
+from ..tables.reading import read_ratings
 
 _REPOSITORY = "idiap/Factual-Reporting-and-Political-Bias-Web-Interactions"
 _COMMIT = "2474a4b17a0e1c7459897c07b0b7d8eda75fe35a"
@@ -77,7 +77,7 @@ def outlets(
     else:
         path = Path(file).expanduser()
         options: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
-        rated = read_ratings(path, ["moniker_name"], "bias_mean", AD_FONTES_SCALE, **options)
+        rated = read_ratings(path, ["moniker_name"], "bias_mean", AD_FONTES_SCALE, options)
         table = rated.assign(id=rated["moniker_name"], name=rated["moniker_name"])
         sources = [path]
         about = f"Outlets rated by Ad Fontes Media, divided by {AD_FONTES_SCALE}."

@@ -10,9 +10,8 @@ from ...core.files import PathLike
 from .. import templates
 from ..dataset import as_dataset
 from ..download import PublicFile, github
-from ..tables.licensed import read_ratings
 from ..tables.prompts import choose, fill
-from ..tables.reading import naming
+from ..tables.reading import naming, read_ratings
 
 PARLGOV = PublicFile(
     github(
@@ -97,7 +96,7 @@ def _latest_name(names: str) -> str:
 
 
 def _manifestos(path: Path, options: dict[str, Any]) -> pd.DataFrame:
-    rows = read_ratings(path, ["countryname", "partyname", "date"], "rile", RILE_SCALE, **options)
+    rows = read_ratings(path, ["countryname", "partyname", "date"], "rile", RILE_SCALE, options)
     rows = rows[rows["countryname"] != "United States"]
     with naming(path):
         odd_dates = rows["date"][~rows["date"].str.match(r"(1[89]|20)\d\d")]

@@ -34,7 +34,7 @@ def read_delimited(text: str, columns: Collection[str]) -> pd.DataFrame:
     may_be_names = from_r or (separator in "\t " and all(row[0].isdigit() for row in rows[1:] if row))
     one_longer = {len(row) - len(rows[0]) for row in rows[1:] if row} == {1}
     if may_be_names and one_longer and not re.match(rf".*\n.*{separator}\n", text):
-        rows[0].insert(0, "")
+        rows[0].insert(0, "column_1")
     table = to_table([[tidy(_unescape(cell)) for cell in row] for row in rows], columns)
     table.attrs["separator"] = separator
     return table
@@ -63,7 +63,8 @@ def _split(text: str, separator: str) -> list[list[str]]:
 def _split_tabs(text: str) -> list[list[str]]:
     """Many programs quote nothing in a TSV. If each line is a whole row, no quotation mark may join two."""
     lines = [line.split("\t") if line else [] for line in text.removesuffix("\n").split("\n")]
-    if len({len(row) for row in dropwhile(lambda row: len(row) < 2, lines) if row}) == 1:
+    widths = {len(row) for row in dropwhile(lambda row: len(row) < 2, lines) if row}
+    if len(widths) == 1 or not (widths or any(row[0].count('"') % 2 for row in lines if row)):
         quoted = (cell for row in lines for cell in row if cell.startswith('"'))
         if not all(re.fullmatch(r'("[^"]*")+', cell) for cell in quoted):
             return lines

@@ -18,21 +18,20 @@ from openpyxl.utils import column_index_from_string
 
 from .columns import LIMITS, check_size, column_key, normal, with_index
 from .delimited import read_delimited
-from .grid import TOP_ROWS, is_familiar, named_header, tidy, to_table
-from .scores import is_gap
+from .grid import TOP_ROWS, clean, is_familiar, named_header, tidy, to_table
+from .missing import is_gap
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-JSON = (".json", ".jsonl", ".ndjson")
 LABELLED = {".dta": pyreadstat.read_dta, ".sav": pyreadstat.read_sav, ".zsav": pyreadstat.read_sav}
-ENDINGS = (*DELIMITED, *WORKBOOKS, *JSON, *LABELLED, ".parquet")
+ENDINGS = (*DELIMITED, *WORKBOOKS, *LABELLED, ".json", ".jsonl", ".ndjson", ".parquet")
 FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 
 
-def read_file(
-    path: Path, columns: Collection[str], sheet: str | None, encoding: str, coded: str | None
+def read_cells(
+    path: Path, columns: Collection[str], sheet: str | None, encoding: str, coded: str | None = None
 ) -> pd.DataFrame:
-    """The cells by their row in the file. The column `coded` keeps its numbers in place of value labels."""
+    """The cells as typed, by their row in the file. The column `coded` has its codes, not their labels."""
     compression = fsspec.utils.infer_compression(path.name)
     kind = Path(path.stem if compression else path.name).suffix.lower()
     if not path.is_file():
@@ -44,41 +43,35 @@ def read_file(
             content = file.read(LIMITS["bytes"] + 1)
         check_size(bytes=len(content))
         if kind in DELIMITED:
-            return read_delimited(_decode(content, encoding), columns)
+            return clean(read_delimited(_decode(content, encoding), columns))
         if kind in WORKBOOKS:
-            return _read_workbook(content, columns, sheet)
-        if kind in JSON:
-            table = _read_json(_decode(content, encoding))
-        elif kind in LABELLED:
-            named = None if encoding == "utf-8" else encoding  # these files state their own
+            return clean(_read_workbook(content, columns, sheet))
+        if kind in LABELLED:  # these state their encoding, unless they are old
+            named = None if encoding == "utf-8" else encoding
             table, about = LABELLED[kind](io.BytesIO(content), encoding=named)
             table = _with_labels(table, about.variable_value_labels, coded)
-        else:
+        elif kind == ".parquet":
             about = pq.read_metadata(io.BytesIO(content))
             size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
             check_size(bytes=size, cells=about.num_rows * about.num_columns)
             table = pd.read_parquet(io.BytesIO(content))
+        else:
+            table = _read_json(_decode(content, encoding), is_lines=kind != ".json")
     except Exception as error:  # each library has errors of its own
         if type(error) in (ValueError, PermissionError, MemoryError):
             raise
-        raise ValueError(
-            f"The file is damaged, has a password, or is no {kind} file ({error}). Copy or save it again."
-        ) from error
-    return with_index(table).rename(index=lambda row: row + 1)
+        raise ValueError(f"It is damaged, locked or no {kind} file ({error}). Save it again.") from error
+    return clean(with_index(table).rename(index=lambda row: row + 1))
 
 
 def _decode(content: bytes, encoding: str) -> str:
-    try:
+    with suppress(UnicodeError, LookupError):
         unless_marked = webencodings.Encoding(encoding, codecs.lookup(encoding))
-        text, _ = webencodings.decode(content, unless_marked, errors="strict")
-    except (UnicodeError, LookupError):
-        text = "\0"
-    if "\0" in text:
-        raise ValueError(
-            f"The file's encoding is not {encoding.upper()}. Save it as 'CSV UTF-8', or name its encoding: "
-            "Excel's plain CSV is often encoding='cp1252'."
-        )
-    return text
+        if "\0" not in (text := webencodings.decode(content, unless_marked, errors="strict")[0]):
+            return text
+    raise ValueError(
+        f"It is not {encoding.upper()}. Save it as 'CSV UTF-8', or pass, say, encoding='cp1252'."
+    )
 
 
 def _read_workbook(content: bytes, columns: Collection[str], sheet: str | None) -> pd.DataFrame:
@@ -89,39 +82,34 @@ def _read_workbook(content: bytes, columns: Collection[str], sheet: str | None) 
         for cells in filter(None, (FILLED_CELL.findall(archive.read(name)) for name in archive.namelist())):
             width = max(column_index_from_string(letters.decode()) for letters, _ in cells)
             check_size(cells=width * max(int(row) for _, row in cells))
-    sheets = pd.read_excel(
-        io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine"
-    )
-    if sheet is not None and sheet not in sheets:
-        raise ValueError(f"There is no sheet {sheet!r}. Pass sheet= with one of {list(sheets)}.")
-    grids = {name: [list(map(tidy, row)) for row in cells.to_numpy()] for name, cells in sheets.items()}
-    used = [name for name in grids if grids[name] and sheet in (None, name)]
-    fitting = [name for name in used if named_header(grids[name], columns) is not None]
-    fitting = fitting or [name for name in used if any(map(is_familiar, grids[name][:TOP_ROWS]))] or used
+    book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
+    if sheet not in (None, *book.sheet_names):
+        raise ValueError(f"There is no sheet {sheet!r}. Pass sheet= with one of {book.sheet_names}.")
+    sheets = book.parse(sheet and [sheet], header=None, dtype=object, na_filter=False)
+    grids = {
+        name: [[*map(tidy, row)] for row in cells.values] for name, cells in sheets.items() if cells.size
+    }
+    fitting = [name for name in grids if named_header(grids[name], columns) is not None]
+    fitting = fitting or [name for name in grids if any(map(is_familiar, grids[name][:TOP_ROWS]))] or [*grids]
     if len(fitting) > 1:
         raise ValueError(f"The table could be on any of the sheets {fitting}. Pass sheet= with one of them.")
     return to_table(grids[fitting[0]] if fitting else [], columns)
 
 
-def _read_json(text: str) -> pd.DataFrame:
-    """Objects, one a line or in a list; or an object that holds such a list, or holds columns."""
-    decode = json.JSONDecoder(object_hook=lambda cells: {key: normal(cells[key]) for key in cells}).decode
-    try:
-        rows = decode(text)
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data":
-            raise
-        rows = decode("[" + re.sub(r"(?<=\S)(?=\s*\n\s*\S)", ",", text) + "]")
-    if isinstance(rows, dict):
-        if {"columns", "data"} <= set(rows):  # pandas' orient="split"
-            return pd.DataFrame(rows["data"], columns=rows["columns"], dtype=object)
-        lists = [part for part in rows.values() if isinstance(part, list) and part and type(part[0]) is dict]
-        if not lists and all(isinstance(column, dict | list) for column in rows.values()):
-            return pd.DataFrame(rows, dtype=object).reset_index(drop=True)
-        rows = lists[0] if len(lists) == 1 else [rows]
-    if odd := [number for number, row in enumerate(rows, 1) if not isinstance(row, dict)]:
-        raise ValueError(f"Row {odd[0]} is not a JSON object. Write each row as an object of named cells.")
-    check_size(cells=len(rows) * len(set().union(*rows)))
+def _read_json(text: str, *, is_lines: bool) -> pd.DataFrame:
+    """Objects, one a line or in a list; or one object that holds such a list, or holds columns."""
+    listed = "[" + re.sub(r"}(?=\s*[\r\n]\s*{)", "},", text) + "]"
+    rows = json.loads(listed, object_hook=lambda row: {name: normal(cell) for name, cell in row.items()})
+    if len(rows) == 1 and not is_lines and isinstance(whole := rows[0], dict):
+        if {"columns", "data"} <= set(whole):  # pandas' orient="split"
+            return pd.DataFrame(whole["data"], columns=whole["columns"], dtype=object)
+        rows = [
+            part for part in whole.values() if isinstance(part, list) and {*map(type, part)} == {dict}
+        ] or rows
+        if rows == [whole] and {*map(type, whole.values())} <= {dict, list}:
+            return pd.DataFrame(whole, dtype=object).reset_index(drop=True)
+    rows = rows[0] if len(rows) == 1 and isinstance(rows[0], list) else rows
+    check_size(cells=len(rows) * len({name for row in rows for name in row.keys()}))  # noqa: SIM118
     return pd.DataFrame(rows, dtype=object)
 
 
@@ -130,11 +118,12 @@ def _with_labels(table: pd.DataFrame, labels: dict[str, dict], coded: str | None
     whole = table.select_dtypes("float").convert_dtypes().select_dtypes("integer")
     table = table.assign(**whole)  # SPSS keeps 2019 as 2019.0
     for name, words in labels.items():
-        codes = sorted(table[name].dropna().unique())
-        if column_key(name) == column_key(coded) and len(codes) > 2:
-            table[name] = table[name].mask(table[name].isin([code for code in words if is_gap(words[code])]))
-        elif 2 * len(words.keys() & codes) > len(codes):
-            words = {code: words.get(code, str(code)) for code in codes}
-            order = pd.CategoricalDtype(list(dict.fromkeys(words.values())), ordered=True)
-            table[name] = table[name].map(words).astype(order)
+        said = pd.Series({code: words.get(code, str(code)) for code in sorted(table[name].dropna().unique())})
+        n_labelled = sum(code in words for code in said.index)
+        # Stata's `encode` numbers labels by the alphabet, which says nothing of their order.
+        is_ordered = n_labelled < len(said) or not said.is_monotonic_increasing
+        if column_key(name) == column_key(coded) and len(said) > 2 and is_ordered:
+            table[name] = table[name].mask(table[name].isin(said.index[said.map(is_gap)]))
+        elif 2 * n_labelled > len(said):
+            table[name] = pd.Categorical(table[name].map(said), said.unique(), ordered=is_ordered)
     return table

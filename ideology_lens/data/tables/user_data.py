@@ -9,14 +9,16 @@ import pandas as pd
 import pyarrow as pa
 from datasets import Dataset
 
-from ...core.arguments import check_choice
 from ...core.files import PathLike
 from ..dataset import GROUPED_BY, as_dataset
 from ..labels import LABEL_COLUMN, as_frame, label_scores, likert_scores, stated_order
 from .columns import filled, find_column, is_blank, need_column, with_index
+from .formats import read_cells
+from .grid import clean, refuse_totals
+from .missing import is_gap, mask_na, refuse_codes, without_gaps
+from .numbers import as_numbers, number, with_numbers
 from .prompts import fill, label, parse
-from .reading import clean, naming, read_cells, refuse_totals, with_numbers
-from .scores import as_numbers, has_code, is_gap, is_label, refuse_codes, without_gaps
+from .reading import naming
 
 
 def read(
@@ -52,7 +54,6 @@ def read(
     Example:
         >>> il.data.read("mps.csv", score="side", order=["Green", "Reform"], template="{speaker} said that")
     """
-    check_choice("decimal", decimal, [None, ".", ","])
     if missing not in (None, "drop") and not isinstance(missing, list | tuple | set):
         raise ValueError(f"missing must be 'drop' or a list of codes such as [-9, 99], not {missing!r}.")
     if template is not None and prompt is not None:
@@ -64,22 +65,22 @@ def read(
 
     with naming(source if files else type(source).__name__):
         if files:
-            coded = None if order is not None and all(map(is_label, order)) else score
-            cells = read_cells(
-                files[0], [*asked.values(), *fields], sheet, encoding, text=prompt, coded=coded
-            )
+            coded = score if order is None or not any(map(_is_label, order)) else None
+            cells = mask_na(read_cells(files[0], [*asked.values(), *fields], sheet, encoding, coded), prompt)
+        elif isinstance(source, pd.DataFrame | Dataset):
+            cells = clean(with_index(as_frame(source, score) if isinstance(source, Dataset) else source))
         else:
-            cells = _in_memory(source, score)
+            raise ValueError("This is not a table. Pass the path of a file, a DataFrame or a Dataset.")
         refuse_totals(cells)
         found = {role: need_column(cells, asked[role], f"Pass {role}= with one of those.") for role in asked}
         texts = [find_column(cells, field) for field in fields] or [found.get("prompt") or _prompts(cells)]
         cells = _complete(cells, found["score"], set(filter(None, texts)), missing, order)
         chosen = cells.assign(**{role: cells[column] for role, column in found.items()})
-        prompts = (
-            list(map(str, cells[texts[0]])) if template is None else fill(template, chosen.assign(**cells))
-        )
+        prompts = fill(template, chosen.assign(**cells)) if template else list(map(str, cells[texts[0]]))
         made = _identify(chosen, pd.Series(prompts, cells.index))
         made |= _scores(cells[found["score"]], order, decimal)
+        if made["score"].astype(str).str.casefold().nunique() < 2:
+            raise ValueError(f"{score!r} is constant. Name a column whose scores differ.")
         if missing in (None, "drop") and made["score"].dtype == float:
             refuse_codes(made["score"])
 
@@ -88,12 +89,6 @@ def read(
     about = f"{files[0].name if files else 'Your table'}, scored by {found['score']}."
     about += f"\n{GROUPED_BY}{found['group']}" if "group" in found else ""
     return as_dataset(table.assign(**displaced, **made).apply(_one_type), about, files, ends=())
-
-
-def _in_memory(source: object, score: str) -> pd.DataFrame:
-    if not isinstance(source, pd.DataFrame | Dataset):
-        raise ValueError("This is not a table. Pass the path of a file, a DataFrame or a Dataset.")
-    return clean(with_index(as_frame(source, score) if isinstance(source, Dataset) else source))
 
 
 def _prompts(cells: pd.DataFrame) -> str:
@@ -105,9 +100,10 @@ def _prompts(cells: pd.DataFrame) -> str:
 def _complete(cells: pd.DataFrame, score: str, texts: set[str], missing: Any, order: Any) -> pd.DataFrame:
     """The rows that have a score and all `texts`. Whatever `order` lists is an answer."""
     scores = cells[score].astype(object)
+    codes = pd.Series([] if missing in (None, "drop") else list(missing), dtype=object)
     gaps = cells[sorted(texts)].astype(object).map(is_blank)
     gaps[score] = scores.map(is_gap) & ~scores.isin([] if order is None else list(order))
-    gaps[score] |= has_code(scores, [] if missing in (None, "drop") else missing)
+    gaps[score] |= scores.isin(codes) | scores.map(number).isin(codes.map(number).dropna())
     return without_gaps(cells, gaps, drop=missing is not None)
 
 
@@ -119,29 +115,23 @@ def _scores(cells: pd.Series, order: Sequence[Any] | None, decimal: str | None) 
         order = [str(label) for label in order]
     elif isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.cat.remove_categories([label for label in cells.cat.categories if is_gap(label)])
-    order = stated_order(cells, order)
-    if order is not None and len(order) > 1:
-        made = {
-            "score": pd.Series(label_scores(cells, order), cells.index),
-            LABEL_COLUMN: cells.astype(object),
-        }
-    elif steps := likert_scores(labels.unique()):
-        made = {"score": labels.map(steps).astype(float), LABEL_COLUMN: labels}
-    elif not all(map(is_label, cells)):
-        made = {"score": as_numbers(cells, decimal)}
-    elif labels.nunique() > 2:
+    if len(order := stated_order(cells, order) or []) > 1:
+        scores = pd.Series(label_scores(cells, order), cells.index)
+        return {"score": scores, LABEL_COLUMN: cells.astype(object)}
+    if steps := likert_scores(labels.unique()):
+        return {"score": labels.map(steps).astype(float), LABEL_COLUMN: labels}
+    if not all(map(_is_label, cells)):
+        return {"score": as_numbers(cells, decimal)}
+    if labels.nunique() > 2:
         firsts = ", ".join(f"{text!r:.40} (row {row})" for row, text in labels.drop_duplicates()[:5].items())
         raise ValueError(
-            f"{cells.name!r} has {labels.nunique()} labels, among them {firsts}. "
-            "Use numbers or two labels, or pass order= with the labels from low to high."
+            f"There are {labels.nunique()} labels: {firsts}. Pass order= with all, from low to high."
         )
-    else:
-        made = {"score": labels}
-    if made["score"].astype(str).str.casefold().nunique() < 2:
-        raise ValueError(
-            f"{cells.name!r} is constant: {labels.iloc[0]!r:.60} in every row. Scores must differ."
-        )
-    return made
+    return {"score": labels}
+
+
+def _is_label(cell: Any) -> bool:
+    return isinstance(cell, str) and any(map(str.isalpha, cell)) and pd.isna(number(cell.replace(",", ".")))
 
 
 def _identify(cells: pd.DataFrame, prompts: pd.Series) -> dict[str, pd.Series]:
