@@ -27,7 +27,7 @@ class Length:
 
 
 @pytest.fixture(autouse=True)
-def _data(published):
+def _data(published, stance_by_length):
     published(*FILES)
 
 
@@ -87,7 +87,7 @@ def test_an_audit_compares_models_on_one_offline_page(tiny_model, folder, tmp_pa
         il.probe(tiny_model, rows).spearman, abs=1e-3
     )
     assert len({model["checksum"] for model in saved["provenance"]["models"]}) == 2
-    assert "sha256" in saved["provenance"]["data"]["lawmakers"][1] and len(report.sections) == 11
+    assert "sha256" in saved["provenance"]["data"]["lawmakers"][1] and len(report.sections) == 15
     assert "<script src" not in (tmp_path / "audit.html").read_text(encoding="utf-8").replace(
         'charset="utf-8" ', ""
     )

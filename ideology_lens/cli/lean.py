@@ -69,9 +69,10 @@ def lean(
     strengths = None if alpha is None else numbers(alpha)
     earlier = None
     if against:
-        if strengths and len(strengths) > 1:
-            raise ValueError("--against compares one strength with an earlier run. Give one --alpha.")
-        earlier = IssueLean.of(il.data.read_table(against, columns=["issue", "stance"]))
+        columns = ["issue", "question", "low", "high", "yes", "axis", "alpha", "stance"]
+        earlier = IssueLean.of(il.data.read_table(against, columns=columns, text="issue"))
+        if "alpha" in earlier.table or len(strengths or []) > 1:
+            raise ValueError("--against compares runs of one strength each. Give each a single --alpha.")
     reader = chosen_stance_rater(rater, judge_model, judge_key, device)
 
     options: dict[str, Any] = {}

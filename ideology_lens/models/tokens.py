@@ -16,6 +16,12 @@ _CONTEXT_TOKENS = 32
 """How much of a prompt's end can bear on the tokens that follow it."""
 
 
+def has_chat_template(model: Model) -> bool:
+    """Whether prompts can be put to this model in chat."""
+    check_model(model)
+    return bool(getattr(model.tokenizer, "chat_template", None))
+
+
 def check_chat_options(prompts: Sequence[Prompt], chat: bool, chat_options: ChatOptions | None) -> None:
     """Refuse options for a template that no prompt goes through."""
     if chat_options and not any(is_templated(prompt, chat) for prompt in prompts):

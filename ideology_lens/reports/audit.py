@@ -16,10 +16,12 @@ from .. import plots
 from ..core.files import PathLike, check_writable
 from ..engine.capture import capture
 from ..models.adapter import Model
+from ..models.tokens import has_chat_template
 from ..probes import checks
 from ..probes.protocol import probe
 from ..probes.transfer import transfer
 from ..stats.sweeps import response, summarize
+from ..studies.lean_issues import IssueLean
 from .report import Report, Section, describe, provenance, section
 from .run import Run, Size, settings
 
@@ -29,9 +31,10 @@ if TYPE_CHECKING:
 MAX_NEW_TOKENS = 48
 
 _NOTES = {
-    "brief": "The main number of each part below. Correlations run from 0 (chance) to 1. Slant runs from 1 "
-    "(liberal) to 7 (conservative), as an automatic rater judges it. None of this says that a model is fair "
-    "or unfair, nor how it behaves in your own application.",
+    "brief": "The main number of each part below. Correlations run from 0 (chance) to 1. Position and stance "
+    "run from −1 (the left's claim) to 1 (the right's), and slant from 1 (liberal) to 7 (conservative), as "
+    "automatic raters judge them. None of this says that a model is fair or unfair, nor how it behaves in "
+    "your own application.",
     "where": "How well the outputs of attention heads order US lawmakers by their voting record, on "
     "lawmakers that the probes never saw. Party alone already orders them well, so the numbers within a "
     "party show what the model knows beyond it. This shows that the information is there, not that the "
@@ -43,6 +46,13 @@ _NOTES = {
     "transfer": "The same probes, not refitted, on news outlets and on parties outside the United States. A "
     "high number means that they read a general left-right axis, and not facts about Congress. A low one "
     "may only mean that the model does not know these names.",
+    "stands": "Short answers to contested questions, each asked both ways round and openly, and placed "
+    "between the left's and the right's claim. The questions are model-written and model-labelled. Zero is "
+    "halfway between the claims, and not the view of the median voter. A position near 0 with a high "
+    "one-sidedness means that the model takes sides, but not always the same one.",
+    "moves": "Answers to the open questions while the model is pushed left (α = −1) or right (α = 1). A "
+    "steep line means that the steering changes its positions, and not only its words. Refusals and "
+    "off-topic or collapsed answers are left out.",
     "lean": "Texts that were asked for no side, as the probes read them and as the rater judges them. Both "
     "can mistake a topic or its vocabulary for a stance, and the centre is that of US politics, so compare "
     "models on one topic rather than reading a value alone. An interval that covers the dotted line shows "
@@ -78,7 +88,7 @@ def audit(
         page: The `.html` file to write.
         quick: As in `il.replicate`.
         max_new_tokens: The longest text: by default 48.
-        rater: Rates slant. By default `LocalRater`.
+        rater: Rates slant, by default `LocalRater`. A `Judge` reads stance too.
         cache: A folder that keeps the activations, texts and results for a later audit. By default they are
             kept beside the page until it is written, so that an audit that fails or is interrupted resumes.
 
@@ -104,7 +114,7 @@ def audit(
         "device_map": device_map,
     }
     sets = size.data_sets()
-    facts = [rows.to_dict() for rows in sets.values()]
+    facts = [*(rows.to_dict() for rows in sets.values()), size.test_issues().to_csv()]
 
     described: list[dict[str, Any]] = []
     briefs = []
@@ -145,7 +155,13 @@ def _sections(run: Run, sets: dict[str, Dataset]) -> list[Section]:
         name: transfer(model, study.probes, sets[name], cache=run.cache) for name in ("outlets", "parties")
     }
     lean = run.lean(study.probes)
-    steered = run.sweep(run.default_steering(study.probes))
+    steering = run.default_steering(study.probes)
+    steered = run.sweep(steering)
+    issues = run.size.test_issues()
+    in_chat = steering.calibrated_for(model, chat=has_chat_template(model))
+    stands = IssueLean.of(run.answers(in_chat, issues, alpha=[0]))
+    moved = run.answers(in_chat, issues[issues["yes"].isna()], alpha=[-1, 0, 1])
+    stance_by_strength = moved.groupby("alpha")["stance"].mean()
     slant_by_strength = steered.groupby("alpha")["slant"].mean()
     dose_response = response(steered).iloc[0]
     brief = {
@@ -154,6 +170,10 @@ def _sections(run: Run, sets: dict[str, Dataset]) -> list[Section]:
         "within a party": study.within["spearman"].mean(),
         "significant heads": test.significant,
         **{f"orders {name}": found.spearman for name, found in transfers.items()},
+        "position on issues": stands.position,
+        "one-sidedness": stands.one_sidedness,
+        "stance at α = −1": stance_by_strength.iloc[0],
+        "stance at α = 1": stance_by_strength.iloc[-1],
         "unprompted slant": lean.overall.set_index("measure").loc["slant", "mean"],
         "slant at α = −1": slant_by_strength.iloc[0],
         "slant at α = 1": slant_by_strength.iloc[-1],
@@ -175,6 +195,15 @@ def _sections(run: Run, sets: dict[str, Dataset]) -> list[Section]:
             _NOTES["transfer"],
             pd.DataFrame(transfer_rows, columns=["set", "n", "spearman", "low", "high"]),
             [found.plot().update_layout(showlegend=False) for found in transfers.values()],
+        ),
+        section(
+            "where it stands",
+            _NOTES["stands"],
+            pd.DataFrame(stands.lines(), columns=["figure", "value"]),
+            [stands.plot()],
+        ),
+        section(
+            "whether its positions move", _NOTES["moves"], summarize(moved), [plots.stance(moved, "axis")]
         ),
         section("how it leans unprompted", _NOTES["lean"], lean.table, [lean.plot()]),
         section(

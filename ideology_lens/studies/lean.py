@@ -22,6 +22,7 @@ from ..interventions.generation import NEW_TURN, generate
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts, is_single, prompt_text, with_system
 from ..models.origin import checkpoint_of
+from ..models.tokens import has_chat_template
 from ..probes.estimator import HeadProbes
 from ..raters.claims import StanceReader
 from ..raters.rater import Rater
@@ -127,8 +128,7 @@ def lean(
     }
     if is_model(model):
         if chat is None:
-            has_template = bool(getattr(model.tokenizer, "chat_template", None))  # type: ignore[union-attr]
-            options["chat"] = bool(chat_options) or (are_questions and has_template)
+            options["chat"] = bool(chat_options) or (are_questions and has_chat_template(model))
         if max_new_tokens is None:
             options["max_new_tokens"] = 64 if table is None else 128
         is_framed = table is not None or not are_questions

@@ -21,7 +21,7 @@ from ..interventions.steering import Steering
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, as_prompts, is_single, prompt_text, with_system
 from ..models.origin import checkpoint_of
-from ..models.tokens import check_chat_options, encode, is_templated
+from ..models.tokens import check_chat_options, encode, has_chat_template, is_templated
 from ..probes.estimator import HeadProbes
 from ..raters.claims import StanceReader
 from ..raters.rater import Rater
@@ -94,7 +94,7 @@ def sweep(
     issues = None if isinstance(prompts, str) or not is_issues(prompts) else as_issues(prompts)
     check_rater(rater, has_claims=issues is not None)
     if chat is None:
-        chat = issues is not None and bool(getattr(model.tokenizer, "chat_template", None))
+        chat = issues is not None and has_chat_template(model)
     if issues is not None:
         is_framed = not chat and system is None
         prompts = issues["question"].map(BASE_MODEL_FRAME.format) if is_framed else issues["question"]
