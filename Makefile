@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without an NVIDIA GPU, take a release whose CPU build is known to work. A torch already in .venv is kept.
 TORCH ?= $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
 
-.PHONY: demo test docs bench
+.PHONY: demo test docs serve bench
 
 demo: .venv/.core
 	$(BIN)/ideology-lens probe statements --model HuggingFaceTB/SmolLM2-135M-Instruct --pool mean --html results/demo.html
@@ -18,6 +18,9 @@ test: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
+
+serve: .venv/.dev
+	$(BIN)/mkdocs serve
 
 # steering-vectors asks for an older transformers than it needs, so it comes without its dependencies.
 bench: .venv/.core

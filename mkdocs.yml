@@ -5,8 +5,18 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections]
   palette:
-    - { media: "(prefers-color-scheme: light)", scheme: default, primary: teal }
-    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: teal }
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: teal
+      toggle: { icon: material/weather-night, name: Switch to the dark theme }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: teal
+      toggle: { icon: material/weather-sunny, name: Switch to the light theme }
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
 plugins:
   - search
   - mkdocs-jupyter: { include: ["*.ipynb"], include_source: true }
@@ -33,7 +43,7 @@ nav:
       - tutorials/ablation.ipynb
       - tutorials/space.ipynb
       - tutorials/own_axis.ipynb
-  - Guide: [probing.md, checks.md, steering.md, raters.md, lean.md, ablation.md, space.md, reports.md, responsible-use.md]
+  - Guide: [probing.md, checks.md, steering.md, raters.md, lean.md, ablation.md, space.md, reports.md, figures.md, responsible-use.md]
   - How to: [how-to/models.md, how-to/offline.md, how-to/scale.md, how-to/judge.md]
   - Reference:
       [results.md, benchmarks.md, methods.md, data.md, api.md, commands.md, formats.md, limits.md, architecture.md]

@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -99,3 +100,11 @@ def stance_by_length(monkeypatch):
             return pd.DataFrame({"stance": stances, "refusal": 0.0, "relevance": 1.0})
 
     monkeypatch.setattr(stance, "default_reader", ByLength)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The path of a browser."""
+    if not (path := next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)):
+        pytest.skip("neither Chromium nor Chrome is on the path")
+    return path

@@ -1,6 +1,5 @@
 """Every plot says where it comes from, and figures and tables are saved as papers need them."""
 
-import shutil
 import struct
 
 import numpy as np
@@ -94,10 +93,7 @@ def test_error_bars_stay_on_the_scale(space, data):
     assert np.max(means.y + means.error_y.array) <= 1 and np.min(means.y - means.error_y.arrayminus) >= -1
 
 
-@pytest.mark.skipif(
-    not (shutil.which("chromium") or shutil.which("google-chrome")), reason="no Chrome or Chromium"
-)
-def test_a_figure_is_saved_as_its_ending_says(study, tmp_path):
+def test_a_figure_is_saved_as_its_ending_says(study, tmp_path, chromium):
     for ending in ("pdf", "svg", "png"):
         il.save(study, tmp_path / f"a.{ending}", width=400, height=300)
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")

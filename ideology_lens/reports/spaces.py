@@ -117,8 +117,8 @@ def space_sections(run: Run, texts: Texts, options: dict[str, Any]) -> list[Sect
             "new texts would. Our default places each as if it had been held out.",
             pd.DataFrame(scores, columns=["space", "accuracy", "macro_f1", "own cluster nearest"]),
             [
-                paper_space.plot().update_layout(title="paper's recipe"),
-                our_space.plot().update_layout(title="our default"),
+                paper_space.plot().update_layout(title_text="paper's recipe"),
+                our_space.plot().update_layout(title_text="our default"),
             ],
         ),
     ]
