@@ -13,8 +13,9 @@ from ..engine.runner import Runner
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt
 from ..models.tokens import encode
+from .additive import Additive
+from .curves import Curve
 from .generation import NEW_TURN, generate
-from .shift import Shift
 
 TARGET_KL = 0.9
 """Mean nats a token. Past about this, text contradicts itself well before it starts to repeat."""
@@ -58,16 +59,24 @@ class Calibration:
         low: The raw strength of α = −1, which is negative.
         high: That of α = +1.
         conditions: None for a file of format 1, which did not record them.
+        between: Pairs of an α inside that range and its raw strength. Without them the scale is linear.
     """
 
     low: float
     high: float
     conditions: Conditions | None
+    between: Sequence[Sequence[float]] = ()
+
+    @property
+    def curve(self) -> Curve:
+        """From α to the raw strength."""
+        alphas, strengths = zip((-1, self.low), *self.between, (1, self.high), strict=True)
+        return Curve.through(alphas, strengths)
 
 
 def measure_calibration(
     model: Model,
-    shift: Shift,
+    steering: Additive,
     conditions: Conditions,
     *,
     batch_size: int | None = None,
@@ -83,7 +92,7 @@ def measure_calibration(
     prompts = options.pop("prompts") or list(essays(_TOPICS).values())
 
     def write(prompts: Sequence[Prompt], alpha: Any, **changes: Any) -> pd.DataFrame:
-        return generate(runner, prompts, shift, alpha, **options | changes)
+        return generate(runner, prompts, steering, alpha, **options | changes)
 
     # A model that loops by itself does so at random, so it is allowed one collapsed text more.
     collapsed = write(prompts, 0)["collapsed"]
@@ -91,7 +100,7 @@ def measure_calibration(
 
     # A few tokens at strengths far apart say where to start.
     first_prompt = encode(model, prompts[:1], chat=conditions.chat, chat_options=conditions.chat_options)
-    grid = _natural_scale(runner, shift, first_prompt) * 2.0 ** np.arange(-4, 6)
+    grid = _natural_scale(runner, steering, first_prompt) * 2.0 ** np.arange(-4, 6)
     kl = write(prompts[:2], [*-grid, *grid], max_new_tokens=4).groupby("alpha")["kl"].mean()
     searches = {side: _Search(_crossing(grid, kl[side * grid].to_numpy()), grid[-1]) for side in (-1, 1)}
     for _ in range(_ROUNDS):
@@ -128,15 +137,15 @@ class _Search:
         self.is_done = self.strength < 1.1 * self.coherent
 
 
-def _natural_scale(runner: Runner, shift: Shift, prompt: list[list[int]]) -> float:
+def _natural_scale(runner: Runner, steering: Additive, prompt: list[list[int]]) -> float:
     """The strength at which the steering vector is half as long as the activations that it moves."""
-    vectors = shift.shift(1)
+    vectors = steering.shift(1)
     length = float(sum(vector.square().sum() for vector in vectors.values())) ** 0.5
     if not length:
         raise ValueError(
             "This steering vector is zero, so it cannot be calibrated. Choose heads that carry the score."
         )
-    return float(read_means(runner, prompt, [[-1]], shift.site, list(vectors)).norm()) / length / 2
+    return float(read_means(runner, prompt, [[-1]], steering.site, list(vectors)).norm()) / length / 2
 
 
 def _crossing(strengths: np.ndarray, kl: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -25,17 +26,17 @@ class Intervention(ABC):
 
     Args:
         sources: The activations that it was made from, which say what model it fits.
-        parameters: For each layer that it edits, the tensors that `change` needs.
+        parameters: For each layer that it edits, what `change` needs: tensors, or anything with `to(device)`.
     """
 
-    def __init__(self, sources: Sequence[Source], parameters: Mapping[int, Sequence[Tensor]]) -> None:
+    def __init__(self, sources: Sequence[Source], parameters: Mapping[int, Sequence[Any]]) -> None:
         self.sources = list(sources)
         self.parameters = parameters
-        self._on_device: dict[tuple[int, torch.device], list[Tensor]] = {}
+        self._on_device: dict[tuple[int, torch.device], list[Any]] = {}
 
     @abstractmethod
     def change(
-        self, x: Float[Tensor, "token head d_head"], alpha: Float[Tensor, "token 1 1"], *parameters: Tensor
+        self, x: Float[Tensor, "token head d_head"], alpha: Float[Tensor, "token 1 1"], *parameters: Any
     ) -> Float[Tensor, "token head d_head"]:
         """What to add to one layer's activations."""
 

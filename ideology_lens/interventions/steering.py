@@ -18,16 +18,18 @@ from ..models.chat import ChatOptions, Prompt, as_prompts
 from ..probes import estimator
 from ..probes.estimator import HeadProbes, pack, unpack
 from ..probes.readout import check_probes
+from .additive import Additive
 from .calibration import Calibration, Conditions, measure_calibration
 from .contrast import contrast_vectors, encode_pairs
+from .curves import Curve
 from .directions import DIRECTIONS, best_heads, ranked_heads
 from .generation import NEW_TURN
 from .set_point import SetPoint
-from .shift import Shift, Sides, both_sides
+from .terms import Term, Terms, as_tensors, each, from_tensors, of_vectors, rescaled
 from .vectors import as_vectors
 
 
-class Steering(Shift):
+class Steering(Additive):
     """Adds `alpha` times a steering vector to the activations at a site. A positive `alpha` raises the score.
 
     It comes from probes, `from_contrast` or `from_vectors`, and never changes: each method returns a new one.
@@ -73,7 +75,8 @@ class Steering(Shift):
         self.heads = as_heads(heads, source.layers, source.n_heads)
         self.calibration: Calibration | None = None
         vectors = dict(zip(source.layers, DIRECTIONS[self.direction](probes), strict=True))
-        super().__init__([source], _only(both_sides(vectors), self.heads))
+        self._raw = _only(of_vectors(vectors), self.heads)
+        super().__init__([source], self._raw)
 
     @classmethod
     def from_vectors(cls, vectors: Mapping[int, Any], site: str = "z", *, model: Model = None) -> Self:
@@ -206,9 +209,11 @@ class Steering(Shift):
 
     def with_calibration(self, calibration: Calibration | None) -> Self:
         """A copy under this calibration. With None, α multiplies the raw steering vector."""
-        old = self.calibration or Calibration(-1, 1, None)
-        new = calibration or Calibration(-1, 1, None)
-        return self._with(self.sides_at(-new.low / old.low, new.high / old.high), calibration=calibration)
+        return self._with(self._raw, calibration=calibration)
+
+    def ungated(self) -> Self:
+        """A copy that acts on every subject."""
+        return self._with(each(self._raw, lambda _, term: replace(term, gates=None)))
 
     def vary(self, *, k: int | None = None, direction: str | None = None) -> Self:
         """This steering, not calibrated, on `k` heads or along another direction.
@@ -218,9 +223,8 @@ class Steering(Shift):
         if k is not None:
             check_count("k", k)
         if self.probes is None and direction in (None, self.direction):
-            raw = self.with_calibration(None)
-            longest = _by_size(raw.sides)[:k]
-            return raw._with(_only(raw.sides, longest), heads=longest)
+            longest = _by_size(self._raw)[:k]
+            return self._with(_only(self._raw, longest), heads=longest, calibration=None)
         probes = self._own_probes()
         direction = direction or self.direction
         check_choice("direction", direction, DIRECTIONS)
@@ -252,15 +256,16 @@ class Steering(Shift):
     def save(self, path: files.PathLike) -> None:
         """Write the steering, with its site, calibration and probes, as one file for `il.load_steering`."""
         tensors, info = pack(self.probes) if self.probes else ({}, {})
-        tensors |= {f"shift.{layer}": pair for layer, pair in self.sides.items()}
+        tensors |= as_tensors(self._raw)
         conditions = self.calibration and self.calibration.conditions
         info["steering"] = {name: getattr(self, name) for name in ("direction", "layers", "heads", "edges")}
         info["conditions"] = conditions and asdict(conditions)
+        info["between"] = self.calibration.between if self.calibration else ()
         info["sources"] = [asdict(source) for source in self.sources]
         files.save(path, "steering", tensors, info)
 
     def __mul__(self, weight: float) -> Self:
-        return self._combined(self.sides_at(-weight, weight), self.sources, self.heads)
+        return self._combined(rescaled(self.terms, Curve.line(weight)), self.sources, self.heads)
 
     __rmul__ = __mul__
 
@@ -277,12 +282,11 @@ class Steering(Shift):
         sources = self.sources + other.sources
         if len({(source.n_heads, source.d_head) for source in sources}) > 1:
             raise ValueError("These steerings are for models of different shapes. Make both on one model.")
-        shared = {
-            layer: pair + other.sides[layer] for layer, pair in self.sides.items() if layer in other.sides
+        terms = {
+            layer: self.terms.get(layer, []) + other.terms.get(layer, [])
+            for layer in self.terms | other.terms
         }
-        return self._combined(
-            self.sides | other.sides | shared, sources, list(dict.fromkeys(self.heads + other.heads))
-        )
+        return self._combined(terms, sources, list(dict.fromkeys(self.heads + other.heads)))
 
     def __sub__(self, other: "Steering") -> Self:
         return self + -other
@@ -293,25 +297,27 @@ class Steering(Shift):
         return f"Steering({units}, site={self.site.name!r}, direction={self.direction!r}, {scale})"
 
     @classmethod
-    def _of(cls, sources: Sequence[Source], sides: Sides, **attributes: Any) -> Self:
+    def _of(cls, sources: Sequence[Source], raw: Terms, **attributes: Any) -> Self:
         steering = cls.__new__(cls)
         vars(steering).update({"probes": None, "layers": None, "calibration": None} | attributes)
-        Shift.__init__(steering, sources, sides)
+        steering._raw = raw
+        calibration = steering.calibration
+        Additive.__init__(steering, sources, rescaled(raw, calibration.curve) if calibration else raw)
         return steering
 
     @classmethod
     def _of_vectors(cls, source: Source, vectors: dict[int, torch.Tensor], direction: str) -> Self:
-        sides = both_sides(vectors)
-        return cls._of([source], sides, direction=direction, heads=_by_size(sides))
+        terms = of_vectors(vectors)
+        return cls._of([source], terms, direction=direction, heads=_by_size(terms))
 
-    def _with(self, sides: Sides, **changes: Any) -> Self:
+    def _with(self, raw: Terms, **changes: Any) -> Self:
         kept = {
             name: getattr(self, name) for name in ("probes", "direction", "layers", "heads", "calibration")
         }
-        return self._of(self.sources, sides, **kept | changes)
+        return self._of(self.sources, raw, **kept | changes)
 
-    def _combined(self, sides: Sides, sources: Sequence[Source], heads: list[Head]) -> Self:
-        return self._of(sources, sides, direction="combined", heads=heads)
+    def _combined(self, terms: Terms, sources: Sequence[Source], heads: list[Head]) -> Self:
+        return self._of(sources, terms, direction="combined", heads=heads)
 
     def _chosen_heads(self) -> list[Head] | None:
         """The steered heads, unless they are just the default for this direction."""
@@ -333,31 +339,45 @@ def load_steering(path: files.PathLike | None = None) -> Steering:
     tensors, info = files.load(estimator.BUILT_IN if path is None else path, "steering")
     fields = info["steering"]
     conditions = Conditions(**info["conditions"]) if info.get("conditions") else None
-    layers = [int(name.removeprefix("shift.")) for name in tensors if name.startswith("shift.")]
     return Steering._of(
         [Source.from_dict(source) for source in info["sources"]],
-        {layer: tensors[f"shift.{layer}"] for layer in layers},
+        from_tensors(tensors) or _from_sides(tensors, fields["edges"]),
         probes=unpack(tensors, info) if "probes" in info else None,
         direction=fields["direction"],
         layers=fields["layers"],
         heads=[tuple(head) for head in fields["heads"]],
-        calibration=Calibration(*fields["edges"], conditions) if fields["edges"] else None,  # type: ignore[call-arg]
+        calibration=Calibration(*fields["edges"], conditions, info.get("between", ()))
+        if fields["edges"]
+        else None,  # type: ignore[call-arg]
     )
 
 
-def _only(sides: Sides, heads: Sequence[Head]) -> Sides:
-    """The vectors of these heads, with zeros for the other heads of their layers."""
-    kept = {layer: torch.zeros_like(sides[layer]) for layer, _ in heads}
-    for layer, head in heads:
-        kept[layer][:, head] = sides[layer][:, head]
-    return kept
+def _from_sides(tensors: Mapping[str, torch.Tensor], edges: Sequence[float] | None) -> Terms:
+    """The raw terms of a file of format 1, which holds what α = −1 and α = +1 add."""
+    strengths = torch.tensor(edges or [-1.0, 1.0]).abs()[:, None, None]
+    return {
+        int(name.removeprefix("shift.")): [Term.of_sides(sides / strengths)]
+        for name, sides in tensors.items()
+        if name.startswith("shift.")
+    }
 
 
-def _by_size(sides: Sides) -> list[Head]:
-    """The heads that have a vector, the longest first."""
+def _only(terms: Terms, heads: Sequence[Head]) -> Terms:
+    """The terms of these heads' layers, which write to these heads alone."""
+
+    def masked(layer: int, term: Term) -> Term:
+        is_kept = torch.tensor([(layer, head) in kept for head in range(term.write.shape[1])])
+        return replace(term, write=term.write * is_kept[:, None])
+
+    kept = set(heads)
+    return each({layer: terms[layer] for layer, _ in heads}, masked)
+
+
+def _by_size(terms: Terms) -> list[Head]:
+    """The heads that are written to, the most first."""
     sizes = {
         (layer, head): size
-        for layer, pair in sides.items()
-        for head, size in enumerate(pair.norm(dim=(0, 2)).tolist())
+        for layer, own in terms.items()
+        for head, size in enumerate(torch.cat([term.write for term in own]).norm(dim=(0, 2)).tolist())
     }
     return sorted([head for head, size in sizes.items() if size] or sizes, key=lambda head: -sizes[head])

@@ -18,6 +18,7 @@ from ..engine.runner import Runner
 from ..interventions.calibration import Calibration, Conditions, measure_calibration
 from ..interventions.generation import NEW_TURN, Prompts, generate
 from ..interventions.steering import Steering
+from ..interventions.terms import as_tensors
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, as_prompts, is_single, prompt_text, with_system
 from ..models.origin import checkpoint_of
@@ -149,7 +150,7 @@ def sweep(
     def key(number: int) -> Any:
         variant, some = jobs[number]
         ids = encode(model, some, chat=chat, chat_options=chat_options)
-        return variant.site.name, variant.sides, len(variant.heads), some, ids, options
+        return variant.site.name, as_tensors(variant.terms), len(variant.heads), some, ids, options
 
     def write(numbers: list[int]) -> list[pd.DataFrame]:
         variant, some = jobs[numbers[0]]
@@ -219,7 +220,7 @@ def calibrated(
         ids = encode(
             model, conditions.prompts or ["Any"], chat=conditions.chat, chat_options=conditions.chat_options
         )
-        return "calibration", raw.site.name, raw.sides, asdict(conditions), ids
+        return "calibration", raw.site.name, as_tensors(raw.terms), asdict(conditions), ids
 
     def measure(_: list[int]) -> list[Any]:
         found = measure_calibration(model, raw, conditions, any_model=any_model)
