@@ -119,4 +119,8 @@ class _InputGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return gradient @ ctx.weight.float(), None, None
+        # Often only some tokens bear on what is differentiated.
+        is_live = gradient.any(-1)
+        before = gradient.new_zeros(*is_live.shape, ctx.weight.shape[1])
+        before[is_live] = gradient[is_live] @ ctx.weight.float()
+        return before, None, None
