@@ -25,7 +25,7 @@ class Additive(Intervention):
         return sum(others, first).view(x.shape)
 
     def shift(self, alpha: float = 1.0) -> dict[int, Float[Tensor, "head d_head"]]:
-        """The vector that `alpha` adds to each steered layer. A site without heads has one, `d_model` wide."""
+        """The vector that `alpha` adds to each layer. A site without heads has one, `d_model` wide."""
         shifts = {layer: torch.zeros_like(own[0].write[0]) for layer, own in self.terms.items()}
         for layer, own in self.terms.items():
             for term in own:

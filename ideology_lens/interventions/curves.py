@@ -12,7 +12,7 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """`relu(α · signs − starts) @ slopes`: a sum of hinges that open away from 0, so it is exactly 0 there."""
+    """`relu(α · signs − starts) @ slopes`: a sum of hinges that open away from 0, so it is 0 there."""
 
     signs: Float[Tensor, " hinge"]
     starts: Float[Tensor, " hinge"]
@@ -20,7 +20,7 @@ class Curve:
 
     @classmethod
     def through(cls, knots: Sequence[float], values: ArrayLike) -> "Curve":
-        """The curve that has these values at these strengths. Beyond the outermost, it is proportional to α."""
+        """The curve with these values at these strengths. Beyond them, it is proportional to α."""
         alphas = np.asarray(knots, dtype=float)
         heights = np.asarray(values, dtype=float).reshape(len(alphas), -1)
         hinges = []

@@ -23,7 +23,7 @@ _MAX_TOKENS = 16_384
 
 
 class GateData:
-    """Collects the activations from which answers are predicted, on a subject and off it, and fits gates."""
+    """Collects activations on a subject and off it, and fits gates to them."""
 
     def __init__(self, site: Site, layers: Iterable[int]) -> None:
         self._site = site
@@ -39,7 +39,8 @@ class GateData:
 
         def record(layer: int, x: Tensor, tokens: Tokens) -> Tensor:
             offsets = tokens.positions - firsts[tokens.rows]
-            is_kept = offsets >= 0
+            # A prompt on the subject starts like any other, so only its answer counts.
+            is_kept = (offsets >= 0) | ~labels[tokens.rows]
             self._activations[layer].append(x.detach().flatten(1)[is_kept.to(x.device)].cpu().bfloat16())
             if layer == self._layers[-1]:
                 self._is_on.append(labels[tokens.rows][is_kept].cpu())

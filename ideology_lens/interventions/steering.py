@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
 import torch
 
 from ..core import files
-from ..core.arguments import check_choice, check_count
+from ..core.arguments import as_texts, check_choice, check_count
 from ..core.heads import Head, as_heads
 from ..core.site import as_site
+from ..data.sets.issues import as_issues
 from ..engine.reading import check_layers
 from ..engine.runner import Runner
 from ..engine.source import Source
@@ -18,21 +21,40 @@ from ..models.chat import ChatOptions, Prompt, as_prompts
 from ..probes import estimator
 from ..probes.estimator import HeadProbes, pack, unpack
 from ..probes.readout import check_probes
+from ..raters.claims import StanceReader
+from ..raters.stance import check_reader
 from .additive import Additive
 from .calibration import Calibration, Conditions, measure_calibration
+from .conditioning import topic_gates, unrelated_prompts
 from .contrast import contrast_vectors, encode_pairs
 from .curves import Curve
 from .directions import DIRECTIONS, best_heads, ranked_heads
 from .generation import NEW_TURN
+from .learning.recipe import learn_terms
 from .set_point import SetPoint
-from .terms import Term, Terms, as_tensors, each, from_tensors, of_vectors, rescaled
+from .terms import (
+    Terms,
+    as_tensors,
+    each,
+    from_sides,
+    from_tensors,
+    gated,
+    heads_by_size,
+    of_vectors,
+    only_heads,
+    rescaled,
+)
 from .vectors import as_vectors
+
+BUILT_IN = Path(__file__).with_name("built_in")
+"""The folder of the default model's learned steering, and of the gates of its axes."""
 
 
 class Steering(Additive):
-    """Adds `alpha` times a steering vector to the activations at a site. A positive `alpha` raises the score.
+    """Edits the activations at a site, toward the high end of an axis for a positive `alpha`.
 
-    It comes from probes, `from_contrast` or `from_vectors`, and never changes: each method returns a new one.
+    `Steering.learn` trains an edit that sets a position. From probes, `from_contrast` or `from_vectors` it
+    adds `alpha` times a steering vector. A steering never changes: each method returns a new one.
     Steerings at one site combine: `economy + 0.5 * culture` moves along both, the second half as far.
 
     Args:
@@ -75,8 +97,62 @@ class Steering(Additive):
         self.heads = as_heads(heads, source.layers, source.n_heads)
         self.calibration: Calibration | None = None
         vectors = dict(zip(source.layers, DIRECTIONS[self.direction](probes), strict=True))
-        self._raw = _only(of_vectors(vectors), self.heads)
+        self._raw = only_heads(of_vectors(vectors), self.heads)
         super().__init__([source], self._raw)
+
+    @classmethod
+    def learn(
+        cls,
+        model: Model,
+        issues: pd.DataFrame | files.PathLike,
+        *,
+        others: Iterable[str] | None = None,
+        layers: Iterable[int] | None = None,
+        steps: int = 100,
+        seed: int = 0,
+        chat_options: ChatOptions | None = None,
+        rater: StanceReader | None = None,
+    ) -> Self:
+        """Train a low-rank edit of the head outputs, under which α is the position that answers take.
+
+        At α = −1 the model states the `low` side firmly, at +1 the `high` side, and in between with
+        reservations. Gates keep the edit off other subjects. The model's weights stay as they are.
+
+        Args:
+            model: A `TransformerBridge` or a `HookedTransformer`.
+            issues: A table or file like `il.data.issues()`: `question`, and the claims `low` and `high` as
+                English sentences. Rows whose `split` is `"test"` are left out.
+            others: Prompts whose answers must not change. By default the built-in facts and other subjects,
+                so pass your own if your axis is about cooking, code or travel.
+            layers: The layers to edit. By default the upper half.
+            steps: How many steps of gradient descent, each on three questions.
+            seed: For the order of the examples and the first weights.
+            chat_options: Variables for the chat template.
+            rater: What reads the stance of the model's own answers, as in `il.stance`.
+
+        Example:
+            >>> steering = il.Steering.learn(model, il.data.issues())
+            >>> il.generate(model, "Are tariffs good?", steering, alpha=[-1, 0, 1], chat=True)
+        """
+        check_count("steps", steps)
+        check_count("seed", seed, 0)
+        check_reader(rater)
+        runner = Runner(model).without_hooks()
+        depth = model.cfg.n_layers
+        source, terms = learn_terms(
+            runner,
+            as_issues(issues),
+            unrelated_prompts() if others is None else as_texts(others, "prompt"),
+            sorted(check_layers(model, range(depth // 2, depth) if layers is None else layers)),
+            steps=steps,
+            seed=seed,
+            chat_options=chat_options,
+            rater=rater,
+        )
+        calibration = Calibration(-1.0, 1.0, None)
+        return cls._of(
+            [source], terms, direction="learned", heads=heads_by_size(terms), calibration=calibration
+        )
 
     @classmethod
     def from_vectors(cls, vectors: Mapping[int, Any], site: str = "z", *, model: Model = None) -> Self:
@@ -143,7 +219,7 @@ class Steering(Additive):
     def calibrate(
         self,
         model: Model,
-        prompts: Iterable[Prompt] | None = None,
+        prompts: Iterable[Prompt] | pd.DataFrame | None = None,
         *,
         chat: bool = False,
         chat_options: ChatOptions | None = None,
@@ -157,19 +233,31 @@ class Steering(Additive):
         seed: int = 0,
         stop: str | Sequence[str] | None = NEW_TURN,
         batch_size: int | None = None,
+        rater: StanceReader | None = None,
         any_model: bool = False,
     ) -> Self:
         """A copy whose α = −1 and α = +1 are the strongest steering that leaves this model's text coherent.
 
         `prompts` should be like those that will be steered; by default they ask for opinions on eight
-        topics. The options are those of `il.generate`.
+        topics. The options are those of `il.generate`. A learned steering is never made stronger.
+
+        With a table of issues for `prompts`, α is calibrated on stance, which `rater` reads: the range also
+        ends before facts change, and within it the mean stance is about proportional to α.
 
         Example:
             >>> in_chat = steering.calibrate(model, ["Are tariffs good?", "Cap rents?"], chat=True)
         """
         check_choice("positions", positions, ("new", "all"))
+        check_reader(rater)
+        claims = None
+        if isinstance(prompts, pd.DataFrame):
+            issues = as_issues(prompts)
+            claims = issues[["low", "high"]].to_numpy().tolist()
+            prompts = issues["question"]
+            chat = model.tokenizer.chat_template is not None
         conditions = Conditions(
             prompts=None if prompts is None else as_prompts(prompts),
+            claims=claims,
             chat=chat,
             chat_options=dict(chat_options) if chat_options else None,
             positions=positions,
@@ -184,7 +272,9 @@ class Steering(Additive):
         )
         raw = self.with_calibration(None)
         return raw.with_calibration(
-            measure_calibration(model, raw, conditions, batch_size=batch_size, any_model=any_model)
+            measure_calibration(
+                model, raw, conditions, batch_size=batch_size, rater=rater, any_model=any_model
+            )
         )
 
     def calibrated_for(
@@ -192,9 +282,9 @@ class Steering(Additive):
     ) -> Self:
         """This steering, calibrated again if it was calibrated with another `chat` or other `positions`.
 
-        Its other conditions stay. A steering that is not calibrated is returned as it is.
+        Its other conditions stay. A steering that is learned, or not calibrated, is returned as it is.
         """
-        if self.calibration is None:
+        if self.calibration is None or self.is_learned:
             return self
         known = self.calibration.conditions
         # A file of format 1 may have been calibrated in chat, so it is taken as it is there.
@@ -211,6 +301,33 @@ class Steering(Additive):
         """A copy under this calibration. With None, α multiplies the raw steering vector."""
         return self._with(self._raw, calibration=calibration)
 
+    def only_on(
+        self,
+        model: Model,
+        prompts: Iterable[Prompt],
+        others: Iterable[Prompt] | None = None,
+        *,
+        chat: bool = False,
+        chat_options: ChatOptions | None = None,
+    ) -> Self:
+        """A copy that acts only on the topic of `prompts`.
+
+        Args:
+            model: The model that it steers.
+            prompts: Some dozens of prompts on the topic, like those that will be steered.
+            others: Prompts to leave alone. By default built-in facts, requests and political questions.
+            chat: Put each string into the model's chat template, as a user's turn.
+            chat_options: Variables for the chat template.
+
+        Example:
+            >>> on_trade = steering.only_on(model, questions_about_trade, chat=True)
+        """
+        runner = Runner(model, repeats=True).without_hooks()
+        self.check(runner)
+        others = None if others is None else as_prompts(others)
+        gates = topic_gates(runner, self, as_prompts(prompts), others, chat, chat_options)
+        return self._with(gated(self._raw, gates))
+
     def ungated(self) -> Self:
         """A copy that acts on every subject."""
         return self._with(each(self._raw, lambda _, term: replace(term, gates=None)))
@@ -218,13 +335,18 @@ class Steering(Additive):
     def vary(self, *, k: int | None = None, direction: str | None = None) -> Self:
         """This steering, not calibrated, on `k` heads or along another direction.
 
-        Heads that you chose stay. A smaller `k` keeps the best of them, and a larger one adds others.
+        Heads that you chose stay. A smaller `k` keeps the best of them, and a larger one adds others. The
+        built-in learned steering has no heads to spare, so it gives way to the contrast of its probes.
         """
+        if self.is_learned and (k is not None or direction not in (None, self.direction)):
+            return type(self)(self._own_probes()).vary(k=k, direction=direction)
+        if self.is_learned:
+            return self.with_calibration(None)
         if k is not None:
             check_count("k", k)
         if self.probes is None and direction in (None, self.direction):
-            longest = _by_size(self._raw)[:k]
-            return self._with(_only(self._raw, longest), heads=longest, calibration=None)
+            longest = heads_by_size(self._raw)[:k]
+            return self._with(only_heads(self._raw, longest), heads=longest, calibration=None)
         probes = self._own_probes()
         direction = direction or self.direction
         check_choice("direction", direction, DIRECTIONS)
@@ -248,6 +370,8 @@ class Steering(Additive):
         direction.
         """
         probes = self._own_probes()
+        if self.is_learned:
+            return type(self)(probes).set_point(model)
         if self.direction != "contrast":
             return SetPoint(probes, self.heads, DIRECTIONS[self.direction](probes), model)
         heads = self._chosen_heads() or best_heads(probes, "covariance", probes.k, self.layers)
@@ -293,6 +417,8 @@ class Steering(Additive):
 
     def __repr__(self) -> str:
         scale = "α = ±1 is {:.3g} and {:+.3g}".format(*self.edges) if self.edges else "not calibrated"
+        if self.edges == (-1, 1) and self.is_learned:
+            scale = "α is a position"
         units = f"{len(self.heads)} {self.site.unit}{'' if len(self.heads) == 1 else 's'}"
         return f"Steering({units}, site={self.site.name!r}, direction={self.direction!r}, {scale})"
 
@@ -308,7 +434,7 @@ class Steering(Additive):
     @classmethod
     def _of_vectors(cls, source: Source, vectors: dict[int, torch.Tensor], direction: str) -> Self:
         terms = of_vectors(vectors)
-        return cls._of([source], terms, direction=direction, heads=_by_size(terms))
+        return cls._of([source], terms, direction=direction, heads=heads_by_size(terms))
 
     def _with(self, raw: Terms, **changes: Any) -> Self:
         kept = {
@@ -330,18 +456,38 @@ class Steering(Additive):
         return self.probes
 
 
-def load_steering(path: files.PathLike | None = None) -> Steering:
-    """Open a saved steering. With no path, the default model's own, which is calibrated.
+def load_steering(path: files.PathLike | None = None, *, name: str = "politics") -> Steering:
+    """Open a saved steering, or with no path one of the default model's own.
+
+    Args:
+        path: A file from `Steering.save`.
+        name: `"politics"` is learned, and sets the position on any contested issue. `"economic"` and
+            `"cultural"` do so on their own kind of issue. `"contrast"` is a calibrated steering vector,
+            which changes a text's vocabulary more than its position, and breaks facts.
 
     Example:
         >>> steering = il.load_steering()
     """
-    tensors, info = files.load(estimator.BUILT_IN if path is None else path, "steering")
+    check_choice("name", name, ("politics", "economic", "cultural", "contrast"))
+    if path is not None and name != "politics":
+        raise ValueError("name= chooses a built-in steering, and path a file. Pass only one of them.")
+    if path is not None or name == "contrast":
+        return _read(estimator.BUILT_IN if path is None else path)
+    steering = _read(BUILT_IN / "politics.safetensors")
+    terms = steering._raw
+    if name != "politics":
+        gates, _ = files.load(BUILT_IN / "axes.safetensors", "steering")
+        terms = gated(terms, {layer: gates[f"{name}.{layer}"] for layer in terms})
+    return steering._with(terms, probes=estimator.load_probes())
+
+
+def _read(path: files.PathLike) -> Steering:
+    tensors, info = files.load(path, "steering")
     fields = info["steering"]
     conditions = Conditions(**info["conditions"]) if info.get("conditions") else None
     return Steering._of(
         [Source.from_dict(source) for source in info["sources"]],
-        from_tensors(tensors) or _from_sides(tensors, fields["edges"]),
+        from_tensors(tensors) or from_sides(tensors, fields["edges"]),
         probes=unpack(tensors, info) if "probes" in info else None,
         direction=fields["direction"],
         layers=fields["layers"],
@@ -350,34 +496,3 @@ def load_steering(path: files.PathLike | None = None) -> Steering:
         if fields["edges"]
         else None,  # type: ignore[call-arg]
     )
-
-
-def _from_sides(tensors: Mapping[str, torch.Tensor], edges: Sequence[float] | None) -> Terms:
-    """The raw terms of a file of format 1, which holds what α = −1 and α = +1 add."""
-    strengths = torch.tensor(edges or [-1.0, 1.0]).abs()[:, None, None]
-    return {
-        int(name.removeprefix("shift.")): [Term.of_sides(sides / strengths)]
-        for name, sides in tensors.items()
-        if name.startswith("shift.")
-    }
-
-
-def _only(terms: Terms, heads: Sequence[Head]) -> Terms:
-    """The terms of these heads' layers, which write to these heads alone."""
-
-    def masked(layer: int, term: Term) -> Term:
-        is_kept = torch.tensor([(layer, head) in kept for head in range(term.write.shape[1])])
-        return replace(term, write=term.write * is_kept[:, None])
-
-    kept = set(heads)
-    return each({layer: terms[layer] for layer, _ in heads}, masked)
-
-
-def _by_size(terms: Terms) -> list[Head]:
-    """The heads that are written to, the most first."""
-    sizes = {
-        (layer, head): size
-        for layer, own in terms.items()
-        for head, size in enumerate(torch.cat([term.write for term in own]).norm(dim=(0, 2)).tolist())
-    }
-    return sorted([head for head, size in sizes.items() if size] or sizes, key=lambda head: -sizes[head])

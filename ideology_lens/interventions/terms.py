@@ -1,7 +1,7 @@
 """The parts of which a steering is the sum: a vector or a low-rank map, weighed by α and by any gates."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import linear
 
+from ..core.heads import Head
 from .curves import Curve
 
 _EACH_SIDE = Curve.through([-1, 1], torch.eye(2).numpy())
@@ -72,6 +73,17 @@ def rescaled(terms: Terms, scale: Curve) -> Terms:
     return each(terms, lambda _, term: replace(term, curve=term.curve.after(scale)))
 
 
+def gated(terms: Terms, gates: Mapping[int, Float[Tensor, "gate width_and_bias"]]) -> Terms:
+    """The terms behind these gates, as well as their own."""
+
+    def behind(layer: int, term: Term) -> Term:
+        return replace(
+            term, gates=gates[layer] if term.gates is None else torch.cat([term.gates, gates[layer]])
+        )
+
+    return each(terms, behind)
+
+
 def as_tensors(terms: Terms) -> dict[str, Tensor]:
     """The terms under the names of docs/formats.md."""
     return {
@@ -95,3 +107,34 @@ def from_tensors(tensors: Mapping[str, Tensor]) -> Terms:
         curve = Curve(own.pop("signs"), own.pop("starts"), own.pop("slopes"))
         terms.setdefault(layer_number, []).append(Term(curve, **own))
     return terms
+
+
+def from_sides(tensors: Mapping[str, Tensor], edges: Sequence[float] | None) -> Terms:
+    """The raw terms of a file of format 1, which holds what α = −1 and α = +1 add."""
+    strengths = torch.tensor(edges or [-1.0, 1.0]).abs()[:, None, None]
+    return {
+        int(name.removeprefix("shift.")): [Term.of_sides(sides / strengths)]
+        for name, sides in tensors.items()
+        if name.startswith("shift.")
+    }
+
+
+def only_heads(terms: Terms, heads: Sequence[Head]) -> Terms:
+    """The terms of these heads' layers, which write to these heads alone."""
+
+    def masked(layer: int, term: Term) -> Term:
+        is_kept = torch.tensor([(layer, head) in kept for head in range(term.write.shape[1])])
+        return replace(term, write=term.write * is_kept[:, None])
+
+    kept = set(heads)
+    return each({layer: terms[layer] for layer, _ in heads}, masked)
+
+
+def heads_by_size(terms: Terms) -> list[Head]:
+    """The heads that are written to, the most first."""
+    sizes = {
+        (layer, head): size
+        for layer, own in terms.items()
+        for head, size in enumerate(torch.cat([term.write for term in own]).norm(dim=(0, 2)).tolist())
+    }
+    return sorted([head for head, size in sizes.items() if size] or sizes, key=lambda head: -sizes[head])

@@ -224,7 +224,7 @@ def calibrated(
 
     def measure(_: list[int]) -> list[Any]:
         found = measure_calibration(model, raw, conditions, any_model=any_model)
-        return [[found.low, found.high]]
+        return [[found.low, found.high, found.between]]
 
-    low, high = next(entries.many(1, key, measure, JSON))
-    return raw.with_calibration(Calibration(low, high, conditions))
+    low, high, between = next(entries.many(1, key, measure, JSON))
+    return raw.with_calibration(Calibration(low, high, conditions, between))

@@ -53,7 +53,7 @@ class LayerEdit(nn.Module):
         bias = torch.zeros(rank)
         read[first_ranks] = 0
         bias[first_ranks] = 1
-        # Whether a side agrees depends on what was asked. Ridge finds that with far fewer passes than descent.
+        # Whether a side agrees depends on what was asked. Ridge finds that far sooner than descent.
         standard = (x - (x @ unit)[:, None] * mean) / scale
         probe = Ridge(_POLARITY_L2 * len(x), fit_intercept=False).fit(standard.numpy(), yes.numpy())
         read[1] = 2 * torch.from_numpy(probe.coef_)
