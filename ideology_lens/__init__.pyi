@@ -37,6 +37,7 @@ from .studies import ablation as ablation
 from .studies import dialing as dialing
 from .studies.dialing import dial as dial
 from .studies.lean import lean as lean
+from .studies.neutralizing import neutralize as neutralize
 from .studies.rating import RatingError as RatingError
 from .studies.rating import rated as rated
 from .studies.sweeps import sweep as sweep
