@@ -456,7 +456,7 @@ class Steering(Additive):
         return self.probes
 
 
-def load_steering(path: files.PathLike | None = None, *, name: str = "politics") -> Steering:
+def load_steering(path: files.PathLike | None = None, *, name: str = "contrast") -> Steering:
     """Open a saved steering, or with no path one of the default model's own.
 
     Args:
@@ -469,7 +469,7 @@ def load_steering(path: files.PathLike | None = None, *, name: str = "politics")
         >>> steering = il.load_steering()
     """
     check_choice("name", name, ("politics", "economic", "cultural", "contrast"))
-    if path is not None and name != "politics":
+    if path is not None and name != "contrast":
         raise ValueError("name= chooses a built-in steering, and path a file. Pass only one of them.")
     if path is not None or name == "contrast":
         return _read(estimator.BUILT_IN if path is None else path)
