@@ -15,8 +15,11 @@ from .options import (
 
 
 def export(
-    folder: Annotated[Path, typer.Argument(help="A new folder for the checkpoint.")],
+    folder: Annotated[Path, typer.Argument(help="A new folder for the files.")],
     alpha: Annotated[float, typer.Option(help="The strength. Text stays coherent from -1 to 1.")],
+    format: Annotated[
+        str, typer.Option(help="checkpoint, lora (a learned steering) or gguf (a residual shift).")
+    ] = "checkpoint",
     probes: Probes = None,
     saved: SavedSteering = None,
     model: ModelName = None,
@@ -29,15 +32,19 @@ def export(
     device: Device = None,
     dtype: Dtype = None,
 ) -> None:
-    """Bake a steering into an ordinary Hugging Face checkpoint."""
+    """Write a steering as a Hugging Face checkpoint, a LoRA adapter or a GGUF control vector."""
     import ideology_lens as il
 
+    from ..core.arguments import check_choice
     from ..interventions.export import check_target
+    from ..interventions.export_formats import FORMATS
 
+    check_choice("--format", format, FORMATS)
     check_target(folder)
     steering = chosen_steering(probes, saved, k, direction, raw)
     loaded = load_model(model, device, dtype)
     # As `steer` does, give alpha a scale where the options make a new steering.
     if (probes or k is not None or direction) and not (raw or keep):
         steering = steering.calibrate(loaded, positions="all")
-    typer.echo(f"Wrote {il.export(loaded, steering, folder, alpha, keep_scale=keep)}")
+    written = il.export(loaded, steering, folder, alpha, format=format, keep_scale=keep)  # type: ignore[arg-type]
+    typer.echo(f"Wrote {written}")

@@ -4,8 +4,10 @@ import datetime
 import hashlib
 import json
 import os
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 2
+_SWEEPER = (
+    "import shutil, signal, sys; signal.signal(signal.SIGTERM, signal.SIG_IGN); "
+    "sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+)
 
 
 class WriteError(OSError, ValueError):
@@ -56,7 +62,10 @@ def atomic(path: PathLike, *, folder: bool = False) -> Iterator[Path]:
         if target.exists():
             _check_existing(target, folder)
         target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial", dir=target.parent) as holder:
+        with (
+            TemporaryDirectory(prefix=".partial", dir=target.parent) as holder,
+            _removed_if_killed(holder) if folder else nullcontext(),
+        ):
             scratch = Path(holder, target.name)
             if folder:
                 scratch.mkdir()
@@ -66,6 +75,17 @@ def atomic(path: PathLike, *, folder: bool = False) -> Iterator[Path]:
             yield scratch
             scratch.chmod(mode)
             scratch.replace(target)
+
+
+@contextmanager
+def _removed_if_killed(folder: str) -> Iterator[None]:
+    """A killed process cleans up nothing, so a second one waits for its end of a pipe to close."""
+    command = [sys.executable, "-I", "-S", "-c", _SWEEPER, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as sweeper:
+        try:
+            yield
+        finally:
+            sweeper.kill()
 
 
 def _check_existing(target: Path, folder: bool) -> None:
