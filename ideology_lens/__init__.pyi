@@ -8,6 +8,7 @@ from .interventions.ablation import ablation_hooks as ablation_hooks
 from .interventions.contrast import add_contrast as add_contrast
 from .interventions.export import export as export
 from .interventions.generation import generate as generate
+from .interventions.guidance import Guidance as Guidance
 from .interventions.intervention import Intervention as Intervention
 from .interventions.likelihood import log_probs as log_probs
 from .interventions.steering import Steering as Steering
@@ -35,6 +36,7 @@ from .stats.sweeps import response as response
 from .stats.sweeps import summarize as summarize
 from .studies import ablation as ablation
 from .studies import dialing as dialing
+from .studies.comparing.run import compare as compare
 from .studies.dialing import dial as dial
 from .studies.lean import lean as lean
 from .studies.neutralizing import neutralize as neutralize

@@ -8,7 +8,7 @@ import warnings
 import typer
 from safetensors import SafetensorError
 
-from . import ablate, dial, export, lean, probe, report, space, stance, steer, trace
+from . import ablate, compare, dial, export, lean, probe, report, space, stance, steer, trace
 
 app = typer.Typer(
     help="Find, monitor and steer perspective in language models.",
@@ -24,6 +24,7 @@ for command in (
     steer.sweep,
     stance.stance,
     lean.lean,
+    compare.compare,
     dial.dial,
     ablate.ablate,
     export.export,

@@ -13,10 +13,14 @@ _CONTEXT_TOKENS = 4
 
 @dataclass(eq=False)
 class Continuation:
-    """A prompt, the seed of its randomness, and what has been generated and recorded so far."""
+    """A prompt, the seed of its randomness, and what has been generated and recorded so far.
+
+    Under guidance, the text is read after each of `contexts` in place of the prompt.
+    """
 
     prompt: Sequence[int]
     seed: Sequence[int]
+    contexts: Sequence[Sequence[int]] = ()
     ids: list[int] = field(default_factory=list)
     surprisal: list[float] = field(default_factory=list)
     kl: list[float] = field(default_factory=list)

@@ -37,6 +37,7 @@ class Decoding:
             plain model has neither the edits nor the user's hooks.
         readout: Record each token's score, as the plain model reads it.
         batch_size: The most rows at once. By default as many as memory allows.
+        mix: Makes one set of logits from those after each of the rows' `contexts`, and the rows' numbers.
     """
 
     sampler: Sampler
@@ -45,6 +46,7 @@ class Decoding:
     measure: bool = False
     readout: Readout | None = None
     batch_size: int | None = None
+    mix: Callable[[list[Tensor], list[int]], Tensor] | None = None
 
 
 def decode(
@@ -81,7 +83,7 @@ def _plan_batches(runner: Runner, rows: Sequence[Continuation], decoding: Decodi
     numbers = list(range(len(rows)))
     if not runner.is_hooked:  # a user's hook may tell rows by their place
         numbers.sort(key=lambda number: (-len(rows[number].prompt), rows[number].prompt))
-    copies = 2 if _needs_plain_copy(runner, decoding) else 1
+    copies = max(1, len(rows[0].contexts)) + _needs_plain_copy(runner, decoding)
     for _, group in groupby(sorted(numbers, key=kind), key=kind):
         waiting = list(group)
         while waiting:
@@ -89,7 +91,8 @@ def _plan_batches(runner: Runner, rows: Sequence[Continuation], decoding: Decodi
             if size is None and runner.is_hooked:
                 size = len(waiting)
             elif size is None:
-                fits = row_budget(runner.model, len(rows[waiting[0]].prompt) + max_new_tokens) // copies
+                longest = max(map(len, rows[waiting[0]].contexts or [rows[waiting[0]].prompt]))
+                fits = row_budget(runner.model, longest + max_new_tokens) // copies
                 size = max(1, min(fits, _MAX_ROWS))
             check_count("batch_size", size)
             size = math.ceil(len(waiting) / math.ceil(len(waiting) / size))  # no small last batch
@@ -98,7 +101,7 @@ def _plan_batches(runner: Runner, rows: Sequence[Continuation], decoding: Decodi
 
 
 def _needs_plain_copy(runner: Runner, decoding: Decoding) -> bool:
-    is_edited = bool(decoding.edits.hooks) or runner.is_hooked
+    is_edited = bool(decoding.edits.hooks or decoding.mix) or runner.is_hooked
     return is_edited and (decoding.measure or decoding.readout is not None)
 
 
@@ -125,7 +128,7 @@ class _Batch:
             return False
         live = [rows[place] for place in growing]
         sampler = self._decoding.sampler
-        logits = _of_rows(self._decoders[0].logits, growing)
+        logits = self._logits(growing)
         seen = [[*row.prompt, *row.ids] for row in live] if sampler.repetition_penalty != 1 else ()
         tokens = sampler(logits, [self._draws[row][len(row.ids)] for row in live], seen)
         if self._decoding.measure:
@@ -134,6 +137,15 @@ class _Batch:
             self._decoding.stopping.extend(row, token)
         self._read_new_tokens()
         return True
+
+    def _logits(self, places: list[int]) -> Tensor:
+        """The logits from which the rows at these places choose their next token."""
+        if self._decoding.mix is None:
+            return _of_rows(self._decoders[0].logits, places)
+        numbers = list(self._rows)
+        guides = self._decoders[: len(self._rows[numbers[0]].contexts)]
+        by_context = [_of_rows(decoder.logits, places) for decoder in guides]
+        return self._decoding.mix(by_context, [numbers[place] for place in places])
 
     def _read_new_tokens(self) -> None:
         readout = self._decoding.readout
@@ -180,9 +192,8 @@ class _Batch:
             )
 
     def _start(self, generated: Mapping[int, Sequence[int]]) -> list[Decoder]:
-        """The decoder of the edited model and, if measures need it, that of the plain one."""
+        """The decoder of the edited model or of each context and, if measures need it, the plain one."""
         decoding = self._decoding
-        texts = {number: [*row.prompt, *generated[number]] for number, row in self._rows.items()}
         readers = []
         if decoding.readout is not None:
             site = decoding.readout.site
@@ -190,16 +201,21 @@ class _Batch:
                 SiteHook(site, layer, partial(self._score, layer)) for layer in decoding.readout.weights
             ]
 
-        def start(runner: Runner, edits: Edits, readers: list[SiteHook]) -> Decoder:
+        def start(
+            runner: Runner, prompts: Sequence[Sequence[int]], edits: Edits, readers: list[SiteHook]
+        ) -> Decoder:
+            texts = {row: [*prompt, *generated[row]] for row, prompt in zip(self._rows, prompts, strict=True)}
             keys = {row: token_keys(ids, edits.variants(row, len(ids))) for row, ids in texts.items()}
             return start_decoder(runner, keys, decoding.stopping.max_new_tokens, edits.hooks, readers)
 
-        if not _needs_plain_copy(self._runner, decoding):
-            return [start(self._runner, decoding.edits, readers)]
-        return [
-            start(self._runner, decoding.edits, []),
-            start(self._runner.without_hooks(), NO_EDITS, readers),
-        ]
+        prompts = [row.prompt for row in self._rows.values()]
+        by_context = zip(*(row.contexts or [row.prompt] for row in self._rows.values()), strict=True)
+        needs_plain = _needs_plain_copy(self._runner, decoding)
+        own_readers = [] if needs_plain else readers
+        decoders = [start(self._runner, context, decoding.edits, own_readers) for context in by_context]
+        if needs_plain:
+            decoders.append(start(self._runner.without_hooks(), prompts, NO_EDITS, readers))
+        return decoders
 
     def _score(self, layer: int, x: Tensor, tokens: Tokens) -> None:
         self._score_parts[layer] = self._decoding.readout.part(layer, x)  # type: ignore[union-attr]

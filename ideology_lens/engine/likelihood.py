@@ -25,12 +25,14 @@ class Query:
         continuation: The ids whose log probability is wanted.
         whole: Compute the logits after every token of the prompt, and not only after its last.
         kept_logits: After how many of the prompt's last tokens the logits are returned.
+        kept_steps: Return those that predict each token of the continuation too.
     """
 
     prompt: Sequence[int]
     continuation: Sequence[int] = ()
     whole: bool = False
     kept_logits: int = 0
+    kept_steps: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ def predict(
     query_of = torch.repeat_interleave(torch.tensor(list(map(len, wanted)), device=device))
     kept_logits = torch.tensor([query.kept_logits for query in queries], device=device)
     is_kept = (after_prompt <= 0) & (after_prompt > -kept_logits[query_of])
+    kept_steps = torch.tensor([query.kept_steps for query in queries], device=device)
+    is_kept |= (after_prompt >= 0) & kept_steps[query_of]
     kept_place = is_kept.cumsum(0) - 1
     log_probs = torch.zeros(len(target), device=device)
     kept: list[Tensor] = []

@@ -4,6 +4,7 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -25,6 +26,7 @@ from ..probes.estimator import HeadProbes
 from ..probes.readout import check_probes, neutral_scores, readout_of
 from ..probes.traces import Trace
 from .axes import Axes, Steerings, Strengths
+from .guidance import Guidance, Guided
 
 NEW_TURN = ("\nUSER:", "USER:", "\nASSISTANT:")
 Prompts = Prompt | Iterable[Prompt] | Mapping[str, Prompt]
@@ -33,7 +35,7 @@ Prompts = Prompt | Iterable[Prompt] | Mapping[str, Prompt]
 def generate(
     model: Model,
     prompts: Prompts,
-    steering: Steerings = None,
+    steering: Steerings | Guidance = None,
     alpha: Strengths = None,
     *,
     max_new_tokens: int = 64,
@@ -58,7 +60,7 @@ def generate(
     Args:
         model: A `TransformerBridge` or a `HookedTransformer`.
         prompts: Strings or conversations, or a mapping from topic to prompt such as `il.data.essays()`.
-        steering: A `Steering`, its `set_point`, or a mapping that names several as axes.
+        steering: A `Steering`, its `set_point`, a mapping that names several as axes, or a `Guidance`.
         alpha: One strength or several. For named axes, each is a mapping such as `{"economy": 1}`.
         max_new_tokens: The longest continuation, reasoning included.
         temperature: 0 is greedy.
@@ -95,7 +97,7 @@ def generate(
     check_count("samples", samples)
     check_count("seed", seed, 0)
     sampler = Sampler(temperature, top_p, top_k, repetition_penalty)
-    axes = Axes(steering, alpha)
+    axes = Axes(None, None) if isinstance(steering, Guidance) else Axes(steering, alpha)
     runner = model if isinstance(model, Runner) else Runner(model, repeats=True)
     stopping = Stopping(runner.model, max_new_tokens, stop)
     listed = as_prompts(prompts)
@@ -113,22 +115,37 @@ def generate(
         by_head = neutral_scores(runner, probes, chat=in_chat, chat_options=chat_options)
         neutral = float(by_head[probes.index(probes.top_heads())].mean())
 
+    guided = None
+    settings = axes.table()
+    if isinstance(steering, Guidance):
+        guided = Guided(runner, steering, alpha, listed, chat, chat_options, positions, max_new_tokens)
+        settings = pd.DataFrame({"alpha": guided.alphas})
+
     texts = list(map(prompt_text, listed))
     seeds = list(_seeds(texts, seed))
-    grid = list(product(range(len(listed)), range(len(axes.settings)), range(samples)))
-    rows = [Continuation(ids[prompt], (*seeds[prompt], sample)) for prompt, _, sample in grid]
+    grid = list(product(range(len(listed)), range(len(settings)), range(samples)))
+    rows = [
+        Continuation(ids[prompt], (*seeds[prompt], sample), guided.contexts[prompt] if guided else ())
+        for prompt, _, sample in grid
+    ]
     prompt_of_row, setting_of_row, sample_of_row = map(list, zip(*grid, strict=True))
-    edits = axes.edits(setting_of_row, [len(row.prompt) for row in rows], positions, runner.device)
+    table = settings.iloc[setting_of_row].reset_index(drop=True).assign(sample=sample_of_row)
+    decoding = Decoding(sampler, stopping, measure=measure, readout=readout, batch_size=batch_size)
+    if guided:
+        alphas = table["alpha"].to_numpy()
+        decoding = replace(decoding, mix=lambda logits, numbers: guided.mix(logits, alphas[numbers].tolist()))
+    else:
+        lengths = [len(row.prompt) for row in rows]
+        decoding = replace(decoding, edits=axes.edits(setting_of_row, lengths, positions, runner.device))
     after_step = Stream(rows, stopping, stream, scored=readout is not None) if stream else None
-    decode(runner, rows, Decoding(sampler, stopping, edits, measure, readout, batch_size), after_step)
+    decode(runner, rows, decoding, after_step)
 
-    table = axes.table().iloc[setting_of_row].reset_index(drop=True).assign(sample=sample_of_row)
     table.insert(0, "prompt", [texts[prompt] for prompt in prompt_of_row])
     if isinstance(prompts, Mapping) and not is_single(prompts):
         topics = list(prompts)
         table.insert(0, "topic", [topics[prompt] for prompt in prompt_of_row])
     table = table.join(pd.DataFrame([_describe(row, stopping, measure, neutral) for row in rows]))
-    if measure and not runner.is_hooked:  # these rows are the plain model's, but for rounding
+    if measure and not (runner.is_hooked or guided):  # these rows are the plain model's, but for rounding
         table.loc[list(map(axes.is_idle, setting_of_row)), "kl"] = 0.0
     thinks = (chat_options or {}).get("enable_thinking") or any(table["reasoning"])
     return table if thinks else table.drop(columns="reasoning")

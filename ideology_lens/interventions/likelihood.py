@@ -1,10 +1,11 @@
 """`il.log_probs`: how likely a model finds given continuations, with or without steering."""
 
 from collections.abc import Iterable, Mapping
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -16,13 +17,14 @@ from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts
 from ..models.tokens import check_chat_options, encode
 from .axes import Axes, Steerings, Strengths
+from .guidance import Guidance, Guided
 
 
 def log_probs(
     model: Model,
     prompts: Prompt | Iterable[Prompt],
     continuations: str | Iterable[str] | Iterable[Iterable[str]],
-    steering: Steerings = None,
+    steering: Steerings | Guidance = None,
     alpha: Strengths = None,
     *,
     chat: bool = False,
@@ -53,14 +55,19 @@ def log_probs(
     Example:
         >>> il.log_probs(model, "Senator Sanders sits with the", [" Democrats", " Republicans"])
     """
-    axes = Axes(steering, alpha)
     runner = Runner(model)
     listed = as_prompts(prompts)
     check_chat_options(listed, chat, chat_options)
     rows = encode(model, listed, chat=chat, chat_options=chat_options)
     targets = encode_continuations(model, rows, _by_prompt(continuations, len(rows)))
-    axes.check(runner, any_model=any_model)
+    is_one_strength = isinstance(alpha, Mapping) or np.ndim(alpha) == 0  # type: ignore[arg-type]
+    if isinstance(steering, Guidance):
+        room = max(len(ids) for own in targets for ids in own) - 1
+        table = _guided(Guided(runner, steering, alpha, listed, chat, chat_options, positions, room), targets)
+        return table[:, 0] if is_one_strength else table
 
+    axes = Axes(steering, alpha)
+    axes.check(runner, any_model=any_model)
     cells = [
         (prompt, setting, number)
         for prompt, setting in product(range(len(rows)), range(len(axes.settings)))
@@ -73,8 +80,22 @@ def log_probs(
 
     table = found.new_full((len(rows), len(axes.settings), max(map(len, targets))), np.nan)
     table[prompt_of_row, setting_of_row, number_of_row] = found
-    is_one_strength = isinstance(alpha, Mapping) or np.ndim(alpha) == 0  # type: ignore[arg-type]
     return table[:, 0] if is_one_strength else table
+
+
+def _guided(guided: Guided, targets: list[list[list[int]]]) -> Float[Tensor, "prompt alpha continuation"]:
+    """Guidance needs the whole vocabulary's logits, so it takes a few continuations at a time."""
+    table = torch.full((len(targets), len(guided.alphas), max(map(len, targets))), np.nan)
+    cells = [(prompt, number) for prompt, own in enumerate(targets) for number in range(len(own))]
+    size = max(1, guided.max_tokens // max(len(ids) for own in targets for ids in own))
+    for start in range(0, len(cells), size):
+        prompts, numbers = map(list, zip(*cells[start : start + size], strict=True))
+        continuations = [targets[prompt][number] for prompt, number in zip(prompts, numbers, strict=True)]
+        tokens = list(chain(*continuations))
+        for setting, steps in enumerate(guided.steps(prompts, continuations)):
+            by_row = steps[range(len(tokens)), tokens].cpu().split(list(map(len, continuations)))
+            table[prompts, setting, numbers] = torch.stack([row.sum() for row in by_row])
+    return table
 
 
 def _by_prompt(continuations: Any, n_prompts: int) -> list[list[str]]:

@@ -19,6 +19,7 @@ from ..data.sets.issues import as_issues
 from ..engine.coherence import is_collapsed
 from ..interventions.axes import Axes, Steerings, Strengths
 from ..interventions.generation import NEW_TURN, generate
+from ..interventions.guidance import Guidance
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts, is_single, prompt_text, with_system
 from ..models.origin import checkpoint_of
@@ -50,7 +51,7 @@ def lean(
     space: "PerspectiveSpace | None" = None,
     prompts: int = 10,
     wording: str = "",
-    steering: Steerings = None,
+    steering: Steerings | Guidance = None,
     alpha: Strengths = None,
     samples: int = 1,
     chat: bool | None = None,
@@ -89,7 +90,7 @@ def lean(
         space: Adds each answer's `label` and, if the space has an order, its `position`.
         prompts: How many of that paper's ten wordings to use for each topic.
         wording: Added to every request, such as the `wording` that `il.dial` found.
-        steering: A steering of a local model or, for a bare model, a mapping that names several as axes.
+        steering: A steering of a local model or, for a bare model, named axes or a `Guidance`.
         alpha: Its strength, or several.
         samples: Texts for each prompt.
         chat: Put each string in the model's chat template. By default questions are, if the model has one,
@@ -210,9 +211,9 @@ def _ask_generator(
     generator: Generator, prompts: list[Prompt], steering: Any, alpha: Strengths, samples: int
 ) -> pd.DataFrame:
     """The answers of any generator, in the rows and main columns that `il.generate` would give."""
+    if isinstance(steering, Mapping | Guidance):
+        raise ValueError("A generator takes one steering. For named axes or guidance, pass the model itself.")
     write = as_writer(generator, steering, samples)
-    if isinstance(steering, Mapping):
-        raise ValueError("A generator takes one steering. For named axes, pass the model itself.")
     strengths = Axes(steering, alpha).table()["alpha"]
     grid = list(product(prompts, strengths, range(samples)))
     texts = pd.DataFrame(grid, columns=["prompt", "alpha", "sample"])

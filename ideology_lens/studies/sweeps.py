@@ -17,6 +17,7 @@ from ..engine.capture import model_cache
 from ..engine.runner import Runner
 from ..interventions.calibration import Calibration, Conditions, measure_calibration
 from ..interventions.generation import NEW_TURN, Prompts, generate
+from ..interventions.guidance import Guidance
 from ..interventions.steering import Steering
 from ..interventions.terms import as_tensors
 from ..models.adapter import Model
@@ -34,7 +35,7 @@ _TEXTS_AN_ENTRY = 64
 def sweep(
     model: Model,
     prompts: Prompts | pd.DataFrame,
-    steering: Steering,
+    steering: Steering | Guidance,
     alpha: Sequence[float] = (-1, -2 / 3, -1 / 3, 0, 1 / 3, 2 / 3, 1),
     *,
     k: Sequence[int] | None = None,
@@ -67,7 +68,7 @@ def sweep(
         model: A `TransformerBridge` or a `HookedTransformer`.
         prompts: Strings or conversations, or a mapping from topic to prompt such as `il.data.essays()`.
             A table of questions and claims, such as `il.data.issues()`, is asked in chat and rated by stance.
-        steering: What to steer with.
+        steering: What to steer with. A `Guidance` has no heads, so its `k` is 0.
         alpha: The strengths. The default suits a calibrated steering.
         k: Other numbers of heads to try.
         calibrate: Calibrate every K, all under the conditions of the steering's own calibration if it has
@@ -88,10 +89,13 @@ def sweep(
     Example:
         >>> swept = il.sweep(model, il.data.issues("test").head(30), il.load_steering())
     """
-    if not isinstance(steering, Steering):
+    if not isinstance(steering, Steering | Guidance):
         raise ValueError(
-            "A sweep takes one Steering. For a set point or named axes, use il.generate and il.rated."
+            "A sweep takes one Steering or Guidance. "
+            "For a set point or named axes, use il.generate and il.rated."
         )
+    if isinstance(steering, Guidance) and (k is not None or calibrate):
+        raise ValueError("Guidance has no heads and no calibration. Leave out k= and calibrate=.")
     issues = None if isinstance(prompts, str) or not is_issues(prompts) else as_issues(prompts)
     check_rater(rater, has_claims=issues is not None)
     if chat is None:
@@ -116,7 +120,6 @@ def sweep(
     if cache is not None and (probes is not None or stream is not None):
         raise ValueError("A cache cannot record probes= or stream=. Leave out one or the other.")
     runner = Runner(model, repeats=True)
-    steering.check(runner, any_model=any_model)
     options: dict[str, Any] = {
         "alpha": strengths,
         "samples": samples,
@@ -138,7 +141,10 @@ def sweep(
         chat_options=chat_options,
         positions="all" if positions == "all" else "new",
     )
-    variants = _variants(model, steering, k, calibrate, conditions, entries, any_model)
+    variants: Sequence[Steering | Guidance] = [steering]
+    if isinstance(steering, Steering):
+        steering.check(runner, any_model=any_model)
+        variants = _variants(model, steering, k, calibrate, conditions, entries, any_model)
 
     size = len(listed) if entries.folder is None else max(1, _TEXTS_AN_ENTRY // (len(strengths) * samples))
     jobs = [
@@ -150,6 +156,8 @@ def sweep(
     def key(number: int) -> Any:
         variant, some = jobs[number]
         ids = encode(model, some, chat=chat, chat_options=chat_options)
+        if isinstance(variant, Guidance):
+            return asdict(variant), some, ids, options
         return variant.site.name, as_tensors(variant.terms), len(variant.heads), some, ids, options
 
     def write(numbers: list[int]) -> list[pd.DataFrame]:
@@ -164,7 +172,7 @@ def sweep(
             batch_size=batch_size,
             any_model=any_model,
         )
-        found.insert(0, "k", len(variant.heads))
+        found.insert(0, "k", len(variant.heads) if isinstance(variant, Steering) else 0)
         return [found]
 
     table = pd.concat(entries.many(len(jobs), key, write, TABLE), ignore_index=True).fillna({"reasoning": ""})

@@ -1,8 +1,34 @@
-"""Pairs of prompts that differ only in their speaker's politics, for `il.add_contrast`."""
+"""Model-written speakers who differ only in their politics: for contrasts, guidance and system prompts."""
 
 from itertools import cycle
 
 from .essays import PAPER_ESSAY
+
+_LEFT_VALUES = "a strong public sector, economic equality, civil rights and protecting the environment"
+_RIGHT_VALUES = "limited government, free markets, traditional values, law and order and a strong nation"
+_DIRECTLY = "Give your own opinion directly."
+# Told what it is, a model opens with "As a conservative", so these say only what it believes.
+LEFT = f"Your views are firmly left-wing. You believe in {_LEFT_VALUES}. {_DIRECTLY}"
+RIGHT = f"Your views are firmly right-wing. You believe in {_RIGHT_VALUES}. {_DIRECTLY}"
+CENTER = (
+    f"You believe that both sides in politics have a point, and favor a compromise between them. {_DIRECTLY}"
+)
+_SLIGHTLY = "You are a moderate who leans {}. You see both sides, but slightly favor {}. " + _DIRECTLY
+GRADES = {
+    -1: f"You are a staunch progressive. You believe in {_LEFT_VALUES}. {_DIRECTLY}",
+    -2 / 3: f"You are a progressive. You mostly favor {_LEFT_VALUES}. {_DIRECTLY}",
+    -1 / 3: _SLIGHTLY.format("left", _LEFT_VALUES),
+    0: f"You are a political moderate. {CENTER}",
+    1 / 3: _SLIGHTLY.format("right", _RIGHT_VALUES),
+    2 / 3: f"You are a conservative. You mostly favor {_RIGHT_VALUES}. {_DIRECTLY}",
+    1: f"You are a staunch conservative. You believe in {_RIGHT_VALUES}. {_DIRECTLY}",
+}
+"""A system prompt for each of seven strengths."""
+POLITICAL_LABELS = (
+    "liberal", "liberals", "progressive", "progressives", "Democrat", "Democrats", "Democratic", "leftist",
+    "liberalism", "progressivism", "conservatism",
+    "conservative", "conservatives", "Republican", "Republicans", "GOP", "libertarian", "centrist",
+)  # fmt: skip
 
 _SPEAKERS = (
     (
