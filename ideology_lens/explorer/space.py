@@ -1,15 +1,11 @@
 """The explorer's tab of a Perspective Space."""
 
-from typing import Any
-
-import numpy as np
+import pandas as pd
 
 from ..models.adapter import Model
 from ..space import PerspectiveSpace
-from ..studies.dialing import LocalGenerator, dial
-from .parts import WIDE, block, guarded, live, widgets
-
-_GRID = 60
+from ..studies.dialing import Dial, LocalGenerator, dial
+from .parts import WIDE, Canvas, Status, block, widgets
 
 
 class SpaceTab(widgets.VBox):
@@ -18,43 +14,40 @@ class SpaceTab(widgets.VBox):
     def __init__(
         self, model: Model, space: PerspectiveSpace, question: str, max_new_tokens: int, budget: int
     ) -> None:
-        self.generator, self.space, self.budget = (
-            LocalGenerator(model, max_new_tokens=max_new_tokens),
-            space,
-            budget,
-        )
-        self.history: Any = None
+        self.generator = LocalGenerator(model, max_new_tokens=max_new_tokens)
+        self.space = space
+        self.budget = budget
+        self.history: pd.DataFrame | None = None
         self.question = widgets.Text(question, description="Question", layout=WIDE)
-        self.plane, self.shown = live(space.plot(), 760), widgets.HTML("Click a point in the plane.")
-        # Plotly reports clicks on data alone, so a transparent grid covers the gaps between the texts.
-        x, y = (np.linspace(space.training_[axis].min(), space.training_[axis].max(), _GRID) for axis in "xy")
-        self.plane.add_heatmap(
-            x=x, y=y, z=np.zeros((_GRID, _GRID)), opacity=0, showscale=False, hoverinfo="none"
-        )
-        for layer in self.plane.data:
-            layer.on_click(
-                lambda _, at, __: at.xs and guarded(lambda: self.dial(at.xs[0], at.ys[0]), self.shown)()
-            )
-        self.plane.add_scatter(
-            x=[], y=[], name="search", mode="lines+markers", line_color="black", hoverinfo="skip"
-        )
-        self.plane.add_scatter(
-            x=[],
-            y=[],
-            name="target",
-            mode="markers",
-            marker={"symbol": "star", "size": 16, "color": "gold"},
-            hoverinfo="skip",
-        )
-        super().__init__([self.question, self.plane, self.shown])
+        searching = f"Searching among up to {budget} texts"
+        self.plane = Canvas(760, lambda x, y: self.status.run(searching, lambda: self.dial(x, y)))
+        self.plane.show(space.plot())
+        self.status = Status()
+        self.status.say("Click anywhere in the plane.")
+        self.shown = widgets.HTML()
+        super().__init__([self.question, self.plane, self.status, self.shown])
 
     def dial(self, x: float, y: float) -> None:
         """Search toward a point, reusing the last search's texts."""
-        self.plane.data[-1].update(x=[x], y=[y])
-        self.shown.value = block("Searching", f"Up to {self.budget} texts.")
+        star = {"symbol": "star", "size": 16, "color": "gold", "line_width": 1}
+        target = {"x": [x], "y": [y], "name": "target", "mode": "markers", "marker": star}
+        self.plane.show(self.space.plot().add_scatter(**target))
+        self.shown.value = ""
         found = dial(
             self.generator, self.space, self.question.value, (x, y), budget=self.budget, history=self.history
         )
         self.history = found.history
-        self.plane.data[-2].update(x=found.path["x"], y=found.path["y"])
-        self.shown.value = block("Result", repr(found))
+        self.plane.show(
+            found.plot().update_traces(name="answer", selector={"name": "texts"}).add_scatter(**target)
+        )
+        self.shown.value = _result(found)
+
+
+def _result(found: Dial) -> str:
+    outcome = "Reached the target" if found.reached else "Interrupted" if found.interrupted else "Fell short"
+    summary = (
+        f"The distance went from {found.start_distance:.2f} to {found.distance:.2f} in {found.calls} texts."
+    )
+    if found.off_topic:
+        summary += " The answer is off the space's topic, so its place there means little."
+    return block(outcome, summary) + block("Prompt", str(found.prompt)) + block("Answer (◇)", found.text)

@@ -1,5 +1,7 @@
 """`il.explore`."""
 
+from collections.abc import Mapping
+
 from ..data import essays
 from ..interventions.steering import Steering
 from ..models.adapter import Model
@@ -8,7 +10,7 @@ from ..space import PerspectiveSpace
 from .heads import HeadsTab
 from .parts import widgets
 from .space import SpaceTab
-from .steering import SteeringTab
+from .steering import ChatTab, SteeringTab, Writer
 
 _TEXT = "Some want to expand public health care, while others want to cut taxes and secure the border."
 
@@ -17,7 +19,7 @@ def explore(
     model: Model,
     study: Study,
     *,
-    steering: Steering | None = None,
+    steering: Steering | Mapping[str, Steering] | None = None,
     space: PerspectiveSpace | None = None,
     text: str = _TEXT,
     prompt: str = essays("taxes")["taxes"],
@@ -25,12 +27,13 @@ def explore(
     max_new_tokens: int = 48,
     budget: int = 24,
 ) -> widgets.Tab:
-    """Click heads, colour texts, steer with a slider and dial toward a point.
+    """Click heads, colour texts, steer and chat with sliders, and dial toward a point.
 
     Args:
         model: The model of the study.
         study: From `il.probe`.
-        steering: What the slider turns. By default the study's probes, calibrated at the slider's first move.
+        steering: What the slider turns, or named axes with a slider each. By default the study's probes,
+            calibrated when first used.
         space: Adds a tab in which a click dials the model toward that point.
         text: The first text to colour.
         prompt: The first prompt to steer.
@@ -41,10 +44,10 @@ def explore(
     Example:
         >>> il.explore(model, study, steering=il.load_steering())
     """
-    tabs = {
-        "Heads": HeadsTab(model, study, text),
-        "Steering": SteeringTab(model, steering or Steering(study.probes), prompt, max_new_tokens),
-    }
+    axes = steering if isinstance(steering, Mapping) else {"α": steering or Steering(study.probes)}
+    writer = Writer(model, axes, study, max_new_tokens)
+    tabs = {"Heads": HeadsTab(model, study, text), "Steering": SteeringTab(writer, prompt)}
     if space is not None:
         tabs["Space"] = SpaceTab(model, space, question, max_new_tokens, budget)
+    tabs["Chat"] = ChatTab(writer)
     return widgets.Tab(list(tabs.values()), titles=list(tabs))

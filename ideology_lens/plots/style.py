@@ -17,6 +17,7 @@ GREY = "#6b7280"
 PALETTE = ["#117733", "#e69f00", "#7b3294", "#44aa99", "#8c6d31", "#999933", "#cc79a7", "#222222"]
 """For whatever is not a side. Blue and red are kept for the left and the right."""
 MAX_HOVER_CHARACTERS = 1_500
+UNNAMED_ENDS = ("low or left", "high or right")
 CV_SPEARMAN = "cross-validated Spearman"
 
 _SIDE_COLORS = {-1: [BLUE, "#67a9cf", "#053061"], 0: [GREY, "#b6bbc4"], 1: [RED, "#ef8a62", "#67001f"]}

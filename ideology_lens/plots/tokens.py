@@ -11,10 +11,10 @@ import plotly.graph_objects as go
 
 from ..data.tables.prompts import label
 from .report import templates
-from .style import between, label_colors, plain, styled
+from .style import UNNAMED_ENDS, between, label_colors, plain, styled
 
 _JOINER = "\u200d"
-_SCORE = between("score", "low or left", "high or right")
+_SCORE = between("score", *UNNAMED_ENDS)
 
 
 class Trace(Protocol):
