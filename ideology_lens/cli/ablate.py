@@ -59,7 +59,7 @@ def ablate(
 
     from ..core.arguments import check_choice, check_count
     from ..core.files import write_text
-    from ..data.tables.columns import find_column
+    from ..data.tables.columns import need_column
     from ..plots.report import plots_page
 
     check_outputs([html], [Path(data), probes], table=out)
@@ -82,7 +82,7 @@ def ablate(
         raise ValueError(
             "This metric or mode needs scores. Name their column with --score, or use --metric kl."
         )
-    paired = paired and find_column(table, paired)
+    paired = paired and need_column(table, paired)
     if (mode == "patch") != (paired in table):
         raise ValueError("--mode patch and --paired go together, with a table that has that column.")
     table = table.sample(min(rows, len(table)), random_state=seed)

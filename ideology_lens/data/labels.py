@@ -90,7 +90,7 @@ def likert_scores(labels: Sequence[str]) -> dict[str, float] | None:
 def _likert_step(label: str, scale: Sequence[str]) -> int | None:
     """How strongly a label takes a side: below 0 for the scale's low end, and 0 for its middle."""
     words = re.findall(r"[^\W_]+", label.casefold())
-    if words[:1] == ["neither"] or "middle" in words:
+    if words[:1] == ["neither"] or words == ["middle"] or "middle of the road" in " ".join(words):
         return 0
     degree = next((_DEGREES[word] for word in words if word in _DEGREES), _UNQUALIFIED)
     rest = " ".join(word for word in words if word not in _FILLERS and word not in _DEGREES)
