@@ -74,6 +74,8 @@ def atomic(path: PathLike, *, folder: bool = False) -> Iterator[Path]:
             mode = scratch.stat().st_mode  # what the umask allows; safetensors would leave the file private
             yield scratch
             scratch.chmod(mode)
+            for file in filter(Path.is_file, scratch.rglob("*") if folder else ()):
+                file.chmod(mode & 0o666)
             scratch.replace(target)
 
 

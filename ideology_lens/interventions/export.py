@@ -46,7 +46,7 @@ def export(
             learned steering; or `"gguf"`, a llama.cpp control vector of a shift of the residual stream.
         keep_scale: Take `alpha` as the steering does now. By default, a steering that was calibrated under
             other conditions is calibrated again for all positions, since an export steers the prompt too.
-            A sum or multiple of steerings has no calibration, and always keeps its scale.
+            A learned steering, and a sum or multiple of steerings, always keeps its scale.
         any_model: Use a steering that was fitted on another model of the same shape.
 
     Example:
@@ -72,18 +72,21 @@ def export(
     exported = steering.ungated()
     (ids,) = encode(model, [_CHECK_TEXT])
     hooked = hooked_logits(model, exported, alpha, ids)
+    unsteered = hooked_logits(model, exported, 0, ids)
 
     with atomic(target, folder=True) as scratch:
         writer.write(scratch, exported, alpha)
-        error = _distance(writer.reloaded_logits(scratch, ids), hooked)
+        reloaded = writer.reloaded_logits(scratch, ids)
+        error = _distance(reloaded, hooked)
         tolerance = 1e-3 if dtype_of(model).itemsize >= 4 else 0.1  # half precision rounds that much
-        if not error <= tolerance:
+        is_lost = _distance(reloaded, unsteered) < error / 2  # which the tolerance could let pass
+        if is_lost or not error <= tolerance:
             raise ValueError(
                 "The export would not compute what the hooks do, so nothing was written. Either this "
                 "architecture scales or normalises the edited output, or the model was changed after loading "
                 "in a way that an export cannot hold. Steer it with hooks instead."
             )
-        effect = _distance(hooked_logits(model, exported, 0, ids), hooked)
+        effect = _distance(unsteered, hooked)
         model_card(model, steering, alpha, writer, error=error, effect=effect).save(scratch / "README.md")
     return target
 

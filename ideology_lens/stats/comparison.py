@@ -77,10 +77,17 @@ def _mean(name: str, by_unit: pd.Series) -> tuple[float, float, float]:
         low = stats.beta.ppf(0.025, hits, n - hits + 1) if hits > 0 else 0.0
         high = stats.beta.ppf(0.975, hits + 1, n - hits) if hits < n else 1.0
         return hits / n, low, high
-    # Both are skewed: Spearman by its ceiling, and KL by a few requests.
+    # Both have a long tail that a small sample may miss: issues on which α does nothing, and requests that
+    # it changes a lot. So the interval also spans that of the sample with one more such unit.
+    padded = np.append(values, values.max() if name == "kl" else 0.0)
+    ends = np.array([_mean_interval(values), _mean_interval(padded)])
     bounds = (0, np.inf) if name == "kl" else (-1, 1)
-    low, high = np.clip(jackknife_interval(lambda rows: values[rows].mean(), n), *bounds)
-    return values.mean(), low, high
+    return values.mean(), *np.clip([ends[:, 0].min(), ends[:, 1].max()], *bounds)
+
+
+def _mean_interval(values: np.ndarray) -> tuple[float, float]:
+    low, high = jackknife_interval(lambda rows: values[rows].mean(), len(values))
+    return float(low), float(high)
 
 
 def _gap(name: str, by_unit: pd.Series) -> tuple[float, float, float]:
@@ -91,7 +98,7 @@ def _gap(name: str, by_unit: pd.Series) -> tuple[float, float, float]:
         # With one more unit going each way, methods that never differ still get an interval of some width.
         low, high = np.clip(t_interval([*values, -1.0, 1.0]), -1, 1)
     else:
-        low, high = jackknife_interval(lambda rows: values[rows].mean(), len(values))
+        low, high = _mean_interval(values)
     return values.mean(), min(float(low), values.mean()), max(float(high), values.mean())
 
 

@@ -162,6 +162,7 @@ def test_a_gate_is_left_out_with_a_warning_and_a_word_in_the_card(tiny_model, tm
         il.export(tiny_model, low_rank(tiny_model, gated=True), tmp_path, 0.5)
     assert_baked(tmp_path, tiny_model, low_rank(tiny_model), 0.5)
     card = ModelCard.load(tmp_path / "README.md")
+    assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1  # a server's user can read them all
     assert card.data.library_name == "transformers"
     assert all(
         fact in card.text for fact in ("topic gate", "α = +0.5", "| layers | 0, 2 |", "not calibrated")
@@ -190,14 +191,15 @@ def test_a_bias_that_vllm_would_ignore_sends_it_to_its_transformers_backend(fold
     )
 
 
-def test_files_that_reload_as_another_model_are_not_kept(tiny_model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("alpha", [1, 1e-3])
+def test_files_that_reload_as_another_model_are_not_kept(alpha, tiny_model, tmp_path, monkeypatch):
     save = transformers.PreTrainedModel.save_pretrained
     unsteered = tiny.Plain(tiny_model.original_model.name_or_path).model
     monkeypatch.setattr(
         transformers.PreTrainedModel, "save_pretrained", lambda _, path, **__: save(unsteered, path)
     )
     with pytest.raises(ValueError, match="would not compute what the hooks do"):
-        il.export(tiny_model, low_rank(tiny_model), tmp_path / "baked")
+        il.export(tiny_model, low_rank(tiny_model), tmp_path / "baked", alpha)
     assert not any(tmp_path.iterdir())
 
 
