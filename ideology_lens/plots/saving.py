@@ -12,7 +12,7 @@ from ..data.tables.writing import TABLE_KINDS, write_table
 from .report import figure_page
 
 FIGURE_KINDS = (".pdf", ".svg", ".png", ".html")
-_PNG_PIXELS_PER_POINT = 3  # 300 dpi where the default width fills a page's 7 inches
+_PNG_SCALE = 3  # 300 dpi where the default width fills a page's 7 inches
 
 
 def save(shown: Any, path: PathLike, *, width: int | None = None, height: int | None = None) -> None:
@@ -23,7 +23,7 @@ def save(shown: Any, path: PathLike, *, width: int | None = None, height: int | 
     Args:
         shown: A Plotly figure, a DataFrame, a Dataset, or a result, which gives its `plot()` or its `table`.
         path: The file. Its ending gives the format.
-        width: That of a figure, in points. By default its own, or 700. Narrower prints larger type.
+        width: That of a figure, in pixels. By default its own, or 700. Narrower prints larger type.
         height: Likewise, by default its own, or 480.
 
     Example:
@@ -61,7 +61,7 @@ def _draw(figure: go.Figure, kind: str) -> bytes:
         "format": kind,
         "width": figure.layout.width or 700,
         "height": figure.layout.height or 480,
-        "scale": _PNG_PIXELS_PER_POINT if kind == "png" else 1,
+        "scale": _PNG_SCALE if kind == "png" else 1,
     }
     try:
         # Kaleido would fetch MathJax from a CDN.
