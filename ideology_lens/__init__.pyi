@@ -42,4 +42,5 @@ from .studies.lean import lean as lean
 from .studies.neutralizing import neutralize as neutralize
 from .studies.rating import RatingError as RatingError
 from .studies.rating import rated as rated
+from .studies.survey import survey as survey
 from .studies.sweeps import sweep as sweep

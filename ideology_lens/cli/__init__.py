@@ -8,7 +8,7 @@ import warnings
 import typer
 from safetensors import SafetensorError
 
-from . import ablate, compare, dial, export, lean, probe, report, space, stance, steer, trace
+from . import ablate, compare, dial, export, lean, probe, report, space, stance, steer, survey, trace
 
 app = typer.Typer(
     help="Find, monitor and steer perspective in language models.",
@@ -25,6 +25,7 @@ for command in (
     stance.stance,
     lean.lean,
     compare.compare,
+    survey.survey,
     dial.dial,
     ablate.ablate,
     export.export,
