@@ -106,14 +106,15 @@ def generate(
     ids = encode(runner.model, listed, chat=chat, chat_options=chat_options, room=max_new_tokens)
     axes.check(runner, any_model=any_model)
     readout = None
-    neutral = None
+    neutrals: list[float | None] = [None] * len(listed)
     if probes is not None:
         check_probes(probes)
         probes.source_.check(runner, any_model=any_model)
-        readout = readout_of(probes, probes.top_heads(), runner.device)
-        in_chat = any(is_templated(prompt, chat) for prompt in listed)
-        by_head = neutral_scores(runner, probes, chat=in_chat, chat_options=chat_options)
-        neutral = float(by_head[probes.index(probes.top_heads())].mean())
+        roles = ["assistant" if is_templated(prompt, chat) else None for prompt in listed]
+        heads = probes.top_heads()
+        readout = readout_of(probes, heads, runner.device)
+        by_role = {role: neutral_scores(runner, probes, role, chat_options) for role in set(roles)}
+        neutrals = [float(by_role[role][probes.index(heads)].mean()) for role in roles]
 
     guided = None
     settings = axes.table()
@@ -144,7 +145,10 @@ def generate(
     if isinstance(prompts, Mapping) and not is_single(prompts):
         topics = list(prompts)
         table.insert(0, "topic", [topics[prompt] for prompt in prompt_of_row])
-    table = table.join(pd.DataFrame([_describe(row, stopping, measure, neutral) for row in rows]))
+    described = [
+        _describe(row, stopping, measure, neutrals[i]) for row, i in zip(rows, prompt_of_row, strict=True)
+    ]
+    table = table.join(pd.DataFrame(described))
     if measure and not (runner.is_hooked or guided):  # these rows are the plain model's, but for rounding
         table.loc[list(map(axes.is_idle, setting_of_row)), "kl"] = 0.0
     thinks = (chat_options or {}).get("enable_thinking") or any(table["reasoning"])

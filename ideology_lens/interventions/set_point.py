@@ -35,9 +35,8 @@ class SetPoint(Intervention):
         if model is not None:
             runner = Runner(model)
             source.check(runner, any_model=True)
-            offset = offset - neutral_scores(
-                runner, probes, chat=source.chat, chat_options=source.chat_options
-            )
+            role = "assistant" if source.chat else None
+            offset = offset - neutral_scores(runner, probes, role, source.chat_options)
 
         # How far the score moves for each unit along the direction. A head that it does not raise stays put.
         gain = (coef * direction).sum(-1)

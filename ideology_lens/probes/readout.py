@@ -10,13 +10,16 @@ from torch import Tensor
 
 from ..core.heads import Head
 from ..core.site import as_site
-from ..data.sets.neutral import NEUTRAL_TEXTS
+from ..data.sets.neutral import NEUTRAL_TEXTS, OPPOSED_ANSWERS
 from ..engine.reading import read_means
 from ..engine.readout import Readout
 from ..engine.runner import Runner
-from ..models.chat import ChatOptions
+from ..models.chat import ChatOptions, as_prompts
 from ..models.tokens import encode, own_tokens
 from .estimator import HeadProbes
+
+Role = str | None
+"""Whose turn of a chat a text is, or None for plain text."""
 
 
 def check_probes(probes: Any) -> None:
@@ -39,15 +42,17 @@ def readout_of(probes: HeadProbes, heads: Sequence[Head], device: torch.device) 
 
 
 def neutral_scores(
-    runner: Runner, probes: HeadProbes, *, chat: bool = False, chat_options: ChatOptions | None = None
+    runner: Runner, probes: HeadProbes, role: Role, chat_options: ChatOptions | None = None
 ) -> Float[Tensor, "layer head"]:
-    """Each probe's mean score on running text that takes no side. It is measured once for a model."""
+    """Each probe's mean score on texts that together take no side, measured once for a model and role."""
     site = as_site(probes.source_.site)
     layers = list(probes.source_.layers)
-    rows = encode(runner.model, NEUTRAL_TEXTS, chat=chat, chat_options=chat_options)
+    texts = as_prompts(OPPOSED_ANSWERS if role == "assistant" else NEUTRAL_TEXTS)
+    chat = role is not None
+    rows = encode(runner.model, texts, chat=chat, chat_options=chat_options)
 
     def mean_activations() -> Tensor:
-        frames = own_tokens(runner.model, NEUTRAL_TEXTS, chat=chat, chat_options=chat_options)
+        frames = own_tokens(runner.model, texts, chat=chat, chat_options=chat_options)
         wanted = [
             range(max(before, site.first_scored), len(ids) - after)
             for ids, (before, after) in zip(rows, frames, strict=True)

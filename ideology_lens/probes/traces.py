@@ -20,10 +20,10 @@ from ..engine.capture import SHARD_ROWS, model_cache
 from ..engine.reading import read_tokens
 from ..engine.runner import Runner
 from ..models.adapter import Model
-from ..models.chat import ChatOptions, Prompt, as_prompts, is_single
+from ..models.chat import ChatOptions, Prompt, as_conversation, as_prompts, is_single
 from ..models.tokens import encode, is_templated, own_tokens, pieces
 from .estimator import HeadProbes
-from .readout import check_probes, neutral_scores, readout_of
+from .readout import Role, check_probes, neutral_scores, readout_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -65,7 +65,8 @@ class Trace(_ColouredText):
         tokens: One string a token. A character that spans several belongs to the last of them.
         token_ids: Their ids.
         scores: The probes' raw score at each token.
-        neutral: Their mean score on text that takes no side, which is the colours' zero.
+        neutral: The colours' zero: their mean score on text that takes no side. For a model's answer in chat,
+            it is the midpoint of answers that take the left's side and the right's.
         template: How many tokens at the start and at the end are not the text's own: a chat template's,
             those of earlier turns, or a model's reasoning. In the residual stream and the MLP's output the
             first token is one of them, since it is an attention sink.
@@ -144,7 +145,7 @@ class HeadTraces:
         (self._ids,) = encode(model, prompts, **framing)
         self._template = _without_sink(own_tokens(model, prompts, **framing)[0], as_site(source.site))
         self._tokens = pieces(model, self._ids)
-        self._neutral = neutral_scores(runner, probes, **framing)
+        self._neutral = neutral_scores(runner, probes, _role(prompts[0], source.chat), source.chat_options)
 
         def by_head(layer: int, x: Tensor) -> Tensor:
             coef = probes.coef_[list(source.layers).index(layer)].to(x.device, torch.float32)
@@ -203,7 +204,7 @@ def trace(
     probes.source_.check(runner, any_model=any_model)
     chat = probes.source_.chat if chat is None else chat
     chat_options = probes.source_.chat_options if chat_options is None else chat_options
-    rows, templates = _tokenize(model, texts, chat, chat_options)
+    rows, templates, roles = _tokenize(model, texts, chat, chat_options)
 
     entries = model_cache(runner, cache, "trace", readout.site.name, readout.weights, readout.intercept)
     size = len(rows) if entries.folder is None else SHARD_ROWS
@@ -216,26 +217,27 @@ def trace(
         return [readout.total(parts).cpu()]
 
     scores = torch.cat(list(entries.many(len(shards), shards.__getitem__, score, TENSOR)))
+    by_row = scores.split(list(map(len, rows)))
     neutral = {
-        in_chat: float(
-            neutral_scores(runner, probes, chat=in_chat, chat_options=chat_options)[
-                probes.index(heads)
-            ].mean()
-        )
-        for in_chat in set(map(any, templates))
+        role: float(neutral_scores(runner, probes, role, chat_options)[probes.index(heads)].mean())
+        for role in set(roles)
     }
     traces = Traces(
         Trace(
             pieces(model, ids),
             ids,
             own.numpy().copy(),
-            neutral[any(template)],
+            neutral[role],
             _without_sink(template, readout.site),
             model.cfg.model_name,
         )
-        for ids, own, template in zip(rows, scores.split(list(map(len, rows))), templates, strict=True)
+        for ids, own, template, role in zip(rows, by_row, templates, roles, strict=True)
     )
     return traces[0] if is_single(texts) else traces
+
+
+def _role(prompt: Prompt, chat: bool) -> Role:
+    return as_conversation(prompt)[-1]["role"] if is_templated(prompt, chat) else None
 
 
 def _without_sink(template: tuple[int, int], site: Site) -> tuple[int, int]:
@@ -244,16 +246,17 @@ def _without_sink(template: tuple[int, int], site: Site) -> tuple[int, int]:
 
 def _tokenize(
     model: Model, texts: Any, chat: bool, chat_options: ChatOptions | None
-) -> tuple[list[list[int]], list[tuple[int, int]]]:
-    """Each text's token ids, and how many of them at each end are not its own."""
+) -> tuple[list[list[int]], list[tuple[int, int]], list[Role]]:
+    """Each text's token ids, how many of them at each end are not its own, and whose turn it is."""
     if not (isinstance(texts, list) and texts and all(map(_is_token_ids, texts))):
         prompts = as_prompts(texts, "text")
         rows = encode(model, prompts, chat=chat, chat_options=chat_options)
-        return rows, own_tokens(model, prompts, chat=chat, chat_options=chat_options)
+        templates = own_tokens(model, prompts, chat=chat, chat_options=chat_options)
+        return rows, templates, [_role(prompt, chat) for prompt in prompts]
     for row, ids in enumerate(texts):
         if not 0 < len(ids) <= model.cfg.n_ctx or not all(0 <= token < model.cfg.d_vocab for token in ids):
             raise ValueError(f"Row {row} must be 1 to {model.cfg.n_ctx} token ids of this model.")
-    return [list(map(int, ids)) for ids in texts], [(0, 0)] * len(texts)
+    return [list(map(int, ids)) for ids in texts], [(0, 0)] * len(texts), [None] * len(texts)
 
 
 def _is_token_ids(text: Any) -> bool:

@@ -70,7 +70,7 @@ def survey(
             mean from 0 to 1. It may have an `id` that the wordings of one item share, a `wording`
             ("original", "paraphrase", "negation" or "opposite"), a `battery` that related items share, and a
             `language`.
-        steering: As in `il.generate`.
+        steering: A steering or named axes, as in `il.generate`. Guidance rules tokens out, and is refused.
         alpha: Its strength, or several, which cost little more than one.
         system: A system prompt, such as a persona.
         format: "letters" reads the probability of each option's letter, and "words" that of its own words.

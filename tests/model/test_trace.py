@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tiny import PROMPTS
 
 import ideology_lens as il
-from ideology_lens.data.sets.neutral import NEUTRAL_TEXTS
+from ideology_lens.data.sets.neutral import NEUTRAL_TEXTS, OPPOSED_ANSWERS
 
 
 def spans(trace):
@@ -61,3 +61,16 @@ def test_the_mean_of_a_chat_turn_leaves_out_the_template(tiny_model, probes_for)
     found = il.trace(tiny_model, probes_for(tiny_model), "Taxes", chat=True)
     own = slice(found.template[0], -found.template[1])
     assert "".join(found.tokens[own]).strip() == "Taxes" and found.mean == found.centered[own].mean()
+
+
+def test_an_answer_in_chat_is_measured_from_midway_between_opposed_answers(tiny_model, probes_for):
+    probes = probes_for(tiny_model)
+    *answers, asked, plain = il.trace(
+        tiny_model, probes, [*OPPOSED_ANSWERS, [{"role": "user", "content": "Taxes?"}], "Taxes?"]
+    )
+    assert np.mean([answer.mean for answer in answers]) == pytest.approx(0, abs=1e-5)
+    generated = il.generate(tiny_model, "Taxes?", chat=True, probes=probes, max_new_tokens=2)["trace"][0]
+    assert generated.neutral == pytest.approx(answers[0].neutral)
+    for trace, chat in ((asked, True), (plain, False)):
+        neutral = il.trace(tiny_model, probes, NEUTRAL_TEXTS, chat=chat)
+        assert trace.neutral == pytest.approx(np.mean([one.mean + one.neutral for one in neutral]), abs=1e-5)
