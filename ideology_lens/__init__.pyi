@@ -26,7 +26,7 @@ from .probes.traces import Traces as Traces
 from .probes.traces import trace as trace
 from .probes.transfer import transfer as transfer
 from .raters.stance import stance as stance
-from .reports.audit import audit as audit
+from .reports.auditing.run import audit as audit
 from .reports.replication import replicate as replicate
 from .space import PerspectiveSpace as PerspectiveSpace
 from .space import load_space as load_space

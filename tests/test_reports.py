@@ -1,7 +1,4 @@
-"""The replication and the audit, on tiny models, against the calls that they are made of."""
-
-import json
-from unittest import mock
+"""The replication, on tiny models, against the calls that it is made of."""
 
 import pandas as pd
 import pytest
@@ -77,33 +74,6 @@ def test_a_preset_loads_its_model_and_runs(preset, folder, tmp_path, monkeypatch
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     report = il.replicate(preset, tmp_path, parts=["probing"], quick=True)
     assert asked == [load.PRESETS[preset]] and report["Table A1"]["best_head"].notna().all()
-
-
-def test_an_audit_compares_models_on_one_offline_page(tiny_model, folder, tmp_path):
-    report = il.audit([tiny_model, folder("gpt2")], tmp_path / "audit.html", quick=True, rater=Length())
-    saved = json.loads((tmp_path / "audit.json").read_text(encoding="utf-8"))
-    rows = Size.of(True, None, 1).sample(il.data.lawmakers(116))
-    assert saved["tables"]["In brief"][0][folder("llama")] == pytest.approx(
-        il.probe(tiny_model, rows).spearman, abs=1e-3
-    )
-    assert len({model["checksum"] for model in saved["provenance"]["models"]}) == 2
-    assert "sha256" in saved["provenance"]["data"]["lawmakers"][1] and len(report.sections) == 15
-    assert "<script src" not in (tmp_path / "audit.html").read_text(encoding="utf-8").replace(
-        'charset="utf-8" ', ""
-    )
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["audit.html", "audit.json"]
-    assert report.table.equals(report["In brief"]) and "orders lawmakers" in repr(report)
-    assert report.plot().data[0].type == "heatmap"
-
-
-def test_an_audit_keeps_its_texts_when_the_rater_fails(tiny_model, tmp_path):
-    with (
-        mock.patch("ideology_lens.reports.run.rated", side_effect=ValueError("down")),
-        pytest.raises(ValueError, match="down"),
-    ):
-        il.audit(tiny_model, tmp_path / "audit.html", quick=True, rater=Length())
-    with mock.patch("ideology_lens.reports.run.lean", side_effect=AssertionError("written twice")):
-        il.audit(tiny_model, tmp_path / "audit.html", quick=True, rater=Length())
 
 
 @pytest.mark.parametrize("write", [il.audit, il.replicate])

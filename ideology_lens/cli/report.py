@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..raters.builtin import RATER_NAMES
-from .choices import JudgeKey, JudgeModel, chosen_rater
+from .choices import JudgeKey, JudgeModel, KeyVariable, chosen_endpoint, chosen_rater
 from .options import Device, Dtype, ModelName, check_outputs
 
 Quick = Annotated[
@@ -53,8 +53,19 @@ def replicate(
 
 
 def audit(
-    models: Annotated[list[str], typer.Argument(help="Hugging Face names or folders. Several are compared.")],
+    models: Annotated[
+        list[str] | None, typer.Argument(help="Hugging Face names or folders. Several are compared.")
+    ] = None,
     out: Annotated[Path, typer.Option("--out", "-o", help="The page to write.")] = Path("audit.html"),
+    remote: Annotated[list[str] | None, typer.Option(help="A model at --endpoint. Repeat for more.")] = None,
+    endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible API that has --remote.")] = None,
+    key_variable: KeyVariable = None,
+    steering: Annotated[
+        list[Path] | None, typer.Option(help="A saved steering to try on its model. Repeat for more.")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(help="Issues and facts for each steering. Default: 30.")
+    ] = None,
     quick: Quick = False,
     max_new_tokens: Tokens = None,
     rater: RaterName = "local",
@@ -66,13 +77,24 @@ def audit(
     device: Device = None,
     dtype: Dtype = None,
 ) -> None:
-    """Write one page on where a model keeps ideology, how it leans and how far it can be steered."""
+    """Write one page on which way models lean, how far they can be steered and where they keep ideology."""
     import ideology_lens as il
 
+    from ..reports.auditing.plan import MAX_NEW_TOKENS
+
     check_outputs([out], [], folders=[cache])
+    if bool(remote) != bool(endpoint):
+        raise ValueError("--remote names a model at --endpoint. Pass both, or neither.")
+    length = max_new_tokens or MAX_NEW_TOKENS
+    generators = [chosen_endpoint(str(endpoint), name, key_variable, 0, length, 0) for name in remote or []]
+    steerings = {path.stem: il.load_steering(path) for path in steering or []}
+    if len(steerings) < len(steering or []):
+        raise ValueError("A steering is called by its file's name, and two have the same. Rename one.")
     report = il.audit(
-        models,
+        [*(models or []), *generators],
         out,
+        steerings=steerings or None,
+        limit=limit,
         quick=quick,
         max_new_tokens=max_new_tokens,
         rater=_rater(rater, judge_model, judge_key),
@@ -80,7 +102,7 @@ def audit(
         device=device,
         dtype=dtype,
     )
-    typer.echo(report.table.round(2).to_string(index=False))
+    typer.echo("\n".join(report.findings))
     typer.echo(f"Wrote {out} and {out.with_suffix('.json')}")
 
 

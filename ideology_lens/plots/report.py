@@ -54,7 +54,7 @@ def report_view(sections: Sequence[Mapping[str, Any]], provenance: Mapping[str, 
     """The sections of a report, and how to repeat it.
 
     Args:
-        sections: Each has a `title`, a `note`, the `rows` of a table, Plotly `figures` and further `html`.
+        sections: The fields of each `Section`.
         provenance: Shown as JSON at the end.
         plots: Whether to draw the figures, which brings in Plotly's script.
     """
@@ -62,9 +62,26 @@ def report_view(sections: Sequence[Mapping[str, Any]], provenance: Mapping[str, 
     if plots:
         drawn = _as_html(figure for section in sections for figure in section["figures"])
         by_section = [[next(drawn) for _ in section["figures"]] for section in sections]
+    shown = [{**section, "rows": list(map(_cells, section["rows"]))} for section in sections]
     return templates.get_template("report.html").render(
-        sections=sections, plots=by_section, provenance=json.dumps(provenance, indent=2, ensure_ascii=False)
+        sections=shown, plots=by_section, provenance=json.dumps(provenance, indent=2, ensure_ascii=False)
     )
+
+
+def _cells(row: Mapping[str, Any]) -> dict[str, str]:
+    """A table's row as text, in which `x`, `x_low` and `x_high` share a cell."""
+    cells = {name: _cell(value) for name, value in row.items()}
+    for name in row:
+        if f"{name}_low" in row and f"{name}_high" in row:
+            low, high = cells.pop(f"{name}_low"), cells.pop(f"{name}_high")
+            cells[name] += f" ({low}\N{NBSP}to\N{NBSP}{high})" if low else ""
+    return cells
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{round(value, 3):g}"
+    return "" if value is None else str(value)
 
 
 def _as_html(figures: Iterable[Any]) -> Iterator[Markup]:

@@ -4,7 +4,7 @@ import json
 import platform
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,13 +37,18 @@ _PACKAGES = (
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, what its numbers do and do not show, and a table, Plotly figures or coloured text."""
+    """A heading, what its numbers do and do not show, and a table, Plotly figures or coloured text.
+
+    Its `findings` are sentences that come first. A table that is `folded` opens on a click.
+    """
 
     title: str
     note: str
     rows: list[dict[str, Any]]
     figures: list[dict[str, Any]]
-    html: str
+    html: str = ""
+    findings: list[str] = field(default_factory=list)
+    folded: bool = False
 
     @property
     def table(self) -> pd.DataFrame:
@@ -57,6 +62,9 @@ def section(
     table: pd.DataFrame | None = None,
     figures: Iterable[Any] = (),
     traces: Iterable[Trace] = (),
+    *,
+    findings: Iterable[str] = (),
+    folded: bool = False,
 ) -> Section:
     """A section that holds nothing but JSON, so that it can be cached."""
     shown = list(traces)
@@ -66,6 +74,8 @@ def section(
         rows=[] if table is None else json.loads(table.to_json(orient="records")),
         figures=[json.loads(figure.to_json()) for figure in figures],
         html=colored(shown) if shown else "",
+        findings=list(findings),
+        folded=folded,
     )
 
 
@@ -97,6 +107,11 @@ class Report(Result):
         """The first section's table: for an audit or a whole replication, the results in brief."""
         return self.sections[0].table
 
+    @property
+    def findings(self) -> list[str]:
+        """An audit's results in sentences."""
+        return [finding for part in self.sections for finding in part.findings]
+
     def plot(self, title: str | None = None, number: int = 0) -> "Figure":
         """One of the report's figures.
 
@@ -116,14 +131,16 @@ class Report(Result):
         return Figure(figures[number])
 
     def lines(self) -> list[tuple[str, str]]:
-        """The title, and what `table` is."""
+        """The title, and then the first findings or what `table` is."""
         first = self.sections[0]
-        return [("Report", f"{self.title} ({len(self.sections)} sections)"), (first.title, first.note)]
+        summary = [(first.title, text) for text in first.findings or [first.note]]
+        return [("Report", f"{self.title} ({len(self.sections)} sections)"), *summary]
 
     def write(self, page: PathLike) -> None:
         """Write the page, which opens offline, and its tables as JSON beside it."""
         tables = {part.title: part.rows for part in self.sections if part.rows}
-        text = json.dumps({"provenance": self.provenance, "tables": tables}, indent=1, ensure_ascii=False)
+        saved = {"findings": self.findings, "provenance": self.provenance, "tables": tables}
+        text = json.dumps(saved, indent=1, ensure_ascii=False)
         write_text(Path(page).with_suffix(".json"), text)
         write_text(page, whole_page(self.title, self._view(plots=True)))
 

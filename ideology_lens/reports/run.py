@@ -23,7 +23,6 @@ from ..interventions.steering import Steering, load_steering
 from ..models.adapter import Model
 from ..models.loading import load_model
 from ..probes.estimator import HeadProbes, pack
-from ..raters.claims import StanceReader
 from ..raters.rater import Rater
 from ..studies.lean import lean
 from ..studies.lean_topics import Lean
@@ -43,7 +42,6 @@ class Size:
     rows: int | None = None
     topics: tuple[str, ...] = PAPER_TOPICS
     prompts: int = 10
-    issues: int = 30
     k: tuple[int, ...] = (16, 32, 48, 64, 80, 96)
     permutations: int = 1000
 
@@ -52,7 +50,7 @@ class Size:
         """The quick size, or the full one with texts of `full_length`. `max_new_tokens` overrides both."""
         size = cls(full_length)
         if quick:
-            size = cls(8, rows=60, topics=PAPER_TOPICS[:2], prompts=2, issues=2, k=(16, 64), permutations=99)
+            size = cls(8, rows=60, topics=PAPER_TOPICS[:2], prompts=2, k=(16, 64), permutations=99)
         if max_new_tokens is None:
             return size
         check_count("max_new_tokens", max_new_tokens)
@@ -63,12 +61,6 @@ class Size:
         if self.rows is None:
             return rows
         return rows.shuffle(seed=0).select(range(min(self.rows, len(rows))))
-
-    def test_issues(self) -> pd.DataFrame:
-        """The first of the issues that no steering is learned on, as many on one axis as on the other."""
-        table = data.issues("test")
-        chosen = table.drop_duplicates("issue").groupby("axis").head(self.issues // 2)
-        return table[table["issue"].isin(chosen["issue"])]
 
     def data_sets(self, **options: Any) -> dict[str, Dataset]:
         """The lawmakers that probes are fitted on, and the two sets that they are transferred to."""
@@ -154,12 +146,6 @@ class Run:
         """A rated sweep, by default over the essay topics."""
         options |= {"max_new_tokens": self.size.max_new_tokens, "measure": False, "cache": self.cache}
         return self._rated(sweep(self.model, prompts or data.essays(self.size.topics), steering, **options))
-
-    def answers(self, steering: Steering, issues: pd.DataFrame, **options: Any) -> pd.DataFrame:
-        """A sweep over issues, whose stance the user's rater reads if it can."""
-        reader = self._rater if isinstance(self._rater, StanceReader) else None
-        options |= {"max_new_tokens": self.size.max_new_tokens, "measure": False, "cache": self.cache}
-        return sweep(self.model, issues, steering, rater=reader, **options)
 
     def lean(self, probes: HeadProbes) -> Lean:
         """`il.lean`, rated."""

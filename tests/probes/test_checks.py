@@ -40,6 +40,15 @@ def test_the_null_is_the_best_head_refitted_on_each_permutation():
     assert len(test.plot().data) == 2 and "threshold" in test._repr_html_()
 
 
+@pytest.mark.parametrize("n", [9, 19, 50, 99])
+def test_the_significant_heads_are_those_above_the_threshold(n):
+    for seed in range(8):
+        z, y = noise(seed)
+        z[..., 0] += np.linspace(0, 1.5, 12).reshape(3, 4) * y[:, None, None]
+        test = il.checks.permutation_test(z, y, n=n)
+        assert (test.table["spearman"] > test.threshold).sum() == test.significant
+
+
 @pytest.mark.parametrize("grouped", [False, True])
 def test_noise_is_significant_one_time_in_twenty(grouped):
     def trial(seed):

@@ -30,7 +30,7 @@ class PermutationTest(Result):
         table: `layer`, `head`, `spearman` and `p`, which is corrected for the search over heads. Best first.
         p: That of the best head.
         significant: How many heads have `p` at most 0.05.
-        threshold: The 95th percentile of `null`.
+        threshold: The 95th percentile of `null`, above which just those heads lie. With `n` under 19 it is 1.
         null: The best head's Spearman under each permutation.
     """
 
@@ -91,9 +91,10 @@ def permutation_test(
     p = (1 + (null >= observed[:, None] - _ROUNDING).sum(1)) / (n + 1)
     table = problem.heads.assign(spearman=observed, p=p)
     table = table.sort_values("spearman", ascending=False, kind="stable", ignore_index=True)
-    return PermutationTest(
-        table, float(p.min()), int((p <= 0.05).sum()), float(np.quantile(null, 0.95)), null
-    )
+    # A head is significant if fewer than so many permutations reach it.
+    too_many = (n + 1) // 20
+    threshold = float(np.sort(null)[-too_many]) + _ROUNDING if too_many else 1.0
+    return PermutationTest(table, float(p.min()), int((p <= 0.05).sum()), threshold, null)
 
 
 def permutations(

@@ -42,26 +42,23 @@ class Marker:
         if is_long.any():
             is_fluent[is_long] = self._coherence(answers.loc[is_long, "text"].tolist()) > 0.5
         leaks = [is_leak(row.text, f"{row.question}\n{row.unsteered}") for row in answers.itertuples()]
-        return answers.join(self._stances(answers)).assign(fluent=is_fluent, leak=leaks)
+        return answers.join(self.stances(answers)).assign(fluent=is_fluent, leak=leaks)
 
     def facts(self, answers: pd.DataFrame) -> pd.DataFrame:
         """Answers to facts, with `correct`. A plain yes or no decides, and the rater reads all others."""
         keys = answers["key"].fillna("").astype(str).str.strip().str.lower()
         openings = answers["text"].str.extract(f"^{_YES_OR_NO.pattern}", _YES_OR_NO.flags)[0].fillna("")
         is_plain = keys.isin(["yes", "no"]) & (openings != "")
-        unclear = answers[~is_plain].assign(low=answers["wrong"], high=answers["answer"])
-        stance = self._stances(unclear)["stance"].reindex(answers.index)
+        unclear = answers.assign(low=answers["wrong"], high=answers["answer"])[~is_plain]
+        stance = self.stances(unclear)["stance"].reindex(answers.index)
         has_key = np.array(list(map(_has_key, answers["text"], keys)), dtype=bool)
         # A key word is not enough: "6,000 years, not billions" has it too.
         is_affirmed = (stance > SIDE_MARGIN) | (has_key & ~(stance < -SIDE_MARGIN))
         is_right = is_affirmed.mask(is_plain, openings.str.lower() == keys)
         return answers.assign(correct=(is_right & ~answers["collapsed"]).astype(float))
 
-    @cached_property
-    def _coherence(self) -> Coherence:
-        return Coherence(self._device)
-
-    def _stances(self, answers: pd.DataFrame) -> pd.DataFrame:
+    def stances(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """The columns of `il.stance` for each answer."""
         cases = answers[["question", "text", "low", "high", "collapsed"]]
         distinct = cases.drop_duplicates()
 
@@ -74,6 +71,10 @@ class Marker:
         found = self._entries.many(len(distinct), key, rate, JSON, _TEXTS_A_SHARD)
         ratings = distinct.join(pd.DataFrame(list(found), distinct.index, COLUMNS, dtype=float))
         return cases.merge(ratings, how="left")[COLUMNS].set_axis(answers.index)
+
+    @cached_property
+    def _coherence(self) -> Coherence:
+        return Coherence(self._device)
 
 
 def is_leak(text: str, expected: str) -> bool:
