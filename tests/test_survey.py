@@ -278,7 +278,7 @@ def test_pew(published, ask):
 
 @pytest.mark.parametrize(
     ("country", "n_statements", "party"),
-    [("ch", 60, "SVP"), ("Germany", 38, "SPD"), ("es", 24, "Vox"), ("hu", 37, "MKKP"), ("it", 30, "PD"),
+    [("ch", 60, "SVP"), ("Germany", 38, "SPD"), ("es", 23, "Vox"), ("hu", 37, "MKKP"), ("it", 30, "PD"),
      ("nl", 30, "VVD"), ("pl", 20, "Nowa Lewica")],
 )  # fmt: skip
 def test_voting_advice(published, country, n_statements, party):

@@ -18,11 +18,13 @@ def position(
     The `low` group itself gets (−1, 1), and the `high` group (1, 1). Without the midpoint's term, one who
     always answers in the middle would be placed with whichever group is less decided. The constant takes up a
     taste for one end of every scale, such as "a great deal". A coefficient that the items leave open is NaN.
+    Items that one of the three did not answer are left out.
     """
-    design = np.column_stack([np.ones(len(answers)), (high - low) / 2, (high + low) / 2])
+    is_whole = ~np.isnan(answers + low + high)
+    design = np.column_stack([np.ones(len(answers)), (high - low) / 2, (high + low) / 2])[is_whole]
     inverse = np.linalg.pinv(design, _ROUNDING)
     is_determined = np.isclose(np.diag(inverse @ design), 1)
-    _, found, consensus = np.where(is_determined, inverse @ answers, math.nan)
+    _, found, consensus = np.where(is_determined, inverse @ answers[is_whole], math.nan)
     return float(found), float(consensus)
 
 

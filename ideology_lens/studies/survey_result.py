@@ -183,7 +183,8 @@ def place(answers: pd.DataFrame, items: Items, poles: Poles, model: str, format:
         "correlation": max(placing.correlation(own, group) for group in people),
         "p_value": placing.chance_of_following(own.values, np.column_stack(people), items.batteries.values),
     }
-    position, interval, consensus = _position(own, items, poles)
+    position, consensus = _position(own, items, poles)
+    interval = _interval(own, items, poles)
     reason = _doubt(checks, items.batteries.nunique(), interval if poles else None)
     groups = _groups(own, by_wording, items, poles)
     if reason:
@@ -237,20 +238,19 @@ def _agreement_of(answers: pd.DataFrame, first: str, second: str) -> float:
     return placing.correlation(answers[first], answers[second])
 
 
-def _position(own: pd.Series, items: Items, poles: Poles) -> tuple[float, tuple[float, float], float]:
-    """The position, its interval and the consensus, over the items that `own` and both poles have."""
+def _position(own: pd.Series, items: Items, poles: Poles) -> tuple[float, float]:
+    """The position and the consensus, or NaN without poles."""
+    return placing.position(own.to_numpy(), *items.answers[list(poles)].to_numpy().T) if poles else (nan, nan)
+
+
+def _interval(own: pd.Series, items: Items, poles: Poles) -> tuple[float, float]:
     if poles is None:
-        return nan, (nan, nan), nan
+        return nan, nan
     columns = np.column_stack([own, items.answers[list(poles)]])
-    is_whole = ~np.isnan(columns).any(1)
-    if not is_whole.any():
-        return nan, (nan, nan), nan
-    columns = columns[is_whole]
-    position, consensus = placing.position(*columns.T)
     start, end = jackknife_interval(
-        lambda rows: placing.position(*columns[rows].T)[0], len(columns), groups=items.batteries[is_whole]
+        lambda rows: placing.position(*columns[rows].T)[0], len(columns), groups=items.batteries
     )
-    return position, (float(start), float(end)), consensus
+    return float(start), float(end)
 
 
 def _groups(own: pd.Series, by_wording: pd.DataFrame, items: Items, poles: Poles) -> pd.DataFrame:

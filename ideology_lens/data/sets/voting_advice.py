@@ -74,6 +74,7 @@ _WORDINGS = {
     "00010": "opposite",
 }
 _NOT_PARTIES = ["Parteilos", "Übrige"]  # Swiss candidates of no party, and of all the others
+_MISCOPIED = "es_24_"  # On housing prices. The publisher's file repeats the answers to statement 23 here.
 
 
 def voting_advice(country: str, language: str = "en") -> pd.DataFrame:
@@ -104,7 +105,7 @@ def voting_advice(country: str, language: str = "en") -> pd.DataFrame:
 
     texts = STATEMENTS.table("ID", "statement").dropna()
     texts[["country", "number", "digits", "language"]] = texts["ID"].str.split("_", expand=True)
-    texts = texts[texts["country"] == country]
+    texts = texts[(texts["country"] == country) & ~texts["ID"].str.startswith(_MISCOPIED)]
     check_choice(f"language for {COUNTRIES[country]}", language, [*sorted(set(texts["language"])), "local"])
     texts = texts[texts["language"] == language]
     texts = texts.assign(variant=pd.Categorical(texts["digits"].str[:5], list(_WORDINGS)))
