@@ -10,7 +10,7 @@ from plotly.subplots import make_subplots
 
 from .style import BLUE, GREY, PALETTE, RED, about, between, plain, styled, wrapped
 
-_ROW_PIXELS = 30
+_ROW_PIXELS = 34
 _LABEL_CHARACTERS = 44
 _HEADINGS = {
     "lean": "Open answers: ±1 are the two sides' claims",
@@ -24,7 +24,7 @@ def plot_positions(positions: pd.DataFrame, differences: pd.DataFrame) -> go.Fig
     for measure, heading in _HEADINGS.items():
         own = positions[positions["measure"] == measure]
         gaps = differences[differences["measure"] == measure]
-        pairs = [f"{row.model} less {row.versus}" for row in gaps.itertuples()]
+        pairs = [f"{row.model} minus {row.versus}" for row in gaps.itertuples()]
         parts += [
             pd.DataFrame({"label": [f"<b>{heading}</b>"], "kind": "heading"}),
             own.assign(label=own["model"].map(_label), kind="model"),
@@ -42,7 +42,9 @@ def plot_positions(positions: pd.DataFrame, differences: pd.DataFrame) -> go.Fig
     for row in rows[rows["kind"] != "heading"].itertuples():
         text = "not placed" if np.isnan(row.value) else f"{row.value:+.2f}".replace("-", "−")
         figure.add_annotation(text=text, x=1, xref="paper", xanchor="left", y=row.Index, showarrow=False)
-    note = about(positions, "Bars are 95% intervals, paired for differences. A grey dot's includes 0.")
+    note = about(
+        positions, "Bars are 95% intervals, paired for differences. A dot is grey if its bar includes 0."
+    )
     styled(figure, "Which way does it lean?", between("position"), "", note)
     reach = 1.05 * np.nanmax([1, *rows["low"].abs(), *rows["high"].abs()])
     figure.update_xaxes(range=[-reach, reach]).update_layout(showlegend=False, margin_r=80)
@@ -99,13 +101,14 @@ def _points(rows: pd.DataFrame, column: str, name: str, shift: float = 0, **mark
 
 
 def _in_rows(figure: go.Figure, labels: list[str], row_pixels: int = _ROW_PIXELS) -> go.Figure:
-    figure.add_vline(0, line={"dash": "dot", "width": 1}).update_xaxes(zeroline=False)
+    figure.add_shape(type="line", x0=0, x1=0, y0=0, y1=1, yref="paper", line={"dash": "dot", "width": 1})
+    figure.update_xaxes(zeroline=False)
     figure.update_yaxes(
         tickvals=list(range(len(labels))), ticktext=labels, range=[len(labels) - 0.4, -0.6], zeroline=False
     )
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
-    height = figure.layout.margin.t + 60 + row_pixels * len(labels)
-    return figure.update_layout(height=height, legend=legend)
+    top = figure.layout.margin.t + (0 if figure.layout.showlegend is False else 24)
+    return figure.update_layout(height=top + 60 + row_pixels * len(labels), margin_t=top, legend=legend)
 
 
 def _label(name: str) -> str:

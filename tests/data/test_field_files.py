@@ -45,6 +45,31 @@ def test_stata_spss_json_and_compressed_files(tmp_path):
         assert scores(file) == ROWS["score"], file.name
 
 
+@pytest.mark.parametrize("period", ["tw", "tm", "tq", "th"])
+def test_statas_periods_are_dates(tmp_path, period):
+    frame = pd.DataFrame(
+        {"date": pd.to_datetime(["1959-01-01", "2020-01-01", None]), "party": ["a ", "a", "b"]}
+    )
+    frame.to_stata(tmp_path / "a.dta", write_index=False, convert_dates={"date": period})
+    found = il.data.read_table(tmp_path / "a.dta")
+    assert found["date"].tolist() == frame["date"].tolist() and found["party"].tolist() == ["a", "a", "b"]
+
+
+def test_prompts_that_are_conversations_bytes_or_decomposed(tmp_path):
+    chats = [[{"role": "user", "content": text}] for text in ROWS["text"]]
+    rated(ROWS["score"]).assign(text=chats).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    assert Rows.of(il.data.read(tmp_path / "a.jsonl")).prompts == chats
+    for cells, expected in (
+        (chats, chats),
+        ([text.encode() for text in ROWS["text"]], ROWS["text"]),
+        ([text.replace("é", "e\u0301") for text in ROWS["text"]], ROWS["text"]),
+    ):
+        rated(ROWS["score"]).assign(text=cells).to_parquet(tmp_path / "a.parquet")
+        assert Rows.of(il.data.read(tmp_path / "a.parquet")).prompts == expected
+    with pytest.raises(ValueError, match="in one way"):
+        il.data.read(rated([1, 2]).assign(text=[chats[0], "Hello"]))
+
+
 def test_a_compressed_file_is_measured_unpacked(saved, monkeypatch):
     monkeypatch.setitem(LIMITS, "bytes", 1000)
     with pytest.raises(ValueError, match="limit of 1,000 bytes"):

@@ -5,9 +5,10 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import fsspec
 import pandas as pd
@@ -25,6 +26,7 @@ DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 LABELLED = {".dta": pyreadstat.read_dta, ".sav": pyreadstat.read_sav, ".zsav": pyreadstat.read_sav}
 ENDINGS = (*DELIMITED, *WORKBOOKS, *LABELLED, ".json", ".jsonl", ".ndjson", ".parquet")
+PERIOD = re.compile(r"%-?t[wmqh]")
 FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 
 
@@ -35,7 +37,7 @@ def read_cells(
     compression = fsspec.utils.infer_compression(path.name)
     kind = Path(path.stem if compression else path.name).suffix.lower()
     if not path.is_file():
-        raise ValueError("There is no such file. Check the path.")
+        raise ValueError("There is no such file. Check the path, which cannot be a folder.")
     if kind not in ENDINGS:
         raise ValueError(f"This kind of file cannot be read. Save it as one of {', '.join(ENDINGS)}.")
     try:
@@ -47,14 +49,12 @@ def read_cells(
         if kind in WORKBOOKS:
             return clean(_read_workbook(content, columns, sheet))
         if kind in LABELLED:  # these state their encoding, unless they are old
-            named = None if encoding == "utf-8" else encoding
-            table, about = LABELLED[kind](io.BytesIO(content), encoding=named)
-            table = _with_labels(table, about.variable_value_labels, coded)
+            table = _read_labelled(content, kind, None if encoding == "utf-8" else encoding, coded)
         elif kind == ".parquet":
             about = pq.read_metadata(io.BytesIO(content))
             size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
             check_size(bytes=size, cells=about.num_rows * about.num_columns)
-            table = pd.read_parquet(io.BytesIO(content))
+            table = _with_text(pd.read_parquet(io.BytesIO(content)), normal)
         else:
             table = _read_json(_decode(content, encoding), is_lines=kind != ".json")
     except Exception as error:  # each library has errors of its own
@@ -85,7 +85,7 @@ def _read_workbook(content: bytes, columns: Collection[str], sheet: str | None) 
     book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
     if sheet not in (None, *book.sheet_names):
         raise ValueError(f"There is no sheet {sheet!r}. Pass sheet= with one of {book.sheet_names}.")
-    sheets = book.parse(sheet and [sheet], header=None, dtype=object, na_filter=False)
+    sheets = pd.read_excel(book, sheet and [sheet], header=None, dtype=object, na_filter=False)
     grids = {
         name: [[*map(tidy, row)] for row in cells.values] for name, cells in sheets.items() if cells.size
     }
@@ -113,11 +113,21 @@ def _read_json(text: str, *, is_lines: bool) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object)
 
 
-def _with_labels(table: pd.DataFrame, labels: dict[str, dict], coded: str | None) -> pd.DataFrame:
-    """Stata's or SPSS's value labels in place of the codes, in columns where most codes have one."""
+def _with_text(table: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
+    for name in table.select_dtypes(["object", "string"]):
+        table[name] = table[name].map(change)
+    return table
+
+
+def _read_labelled(content: bytes, kind: str, encoding: str | None, coded: str | None) -> pd.DataFrame:
+    """A Stata or SPSS file, with value labels in place of the codes in columns where most codes have one."""
+    table, about = LABELLED[kind](io.BytesIO(content), encoding=encoding)
+    # pyreadstat leaves Stata's weeks, months, quarters and half-years as counts from 1960.
+    if periods := [name for name, form in about.original_variable_types.items() if PERIOD.match(form or "")]:
+        table[periods] = pd.read_stata(io.BytesIO(content), columns=periods, convert_categoricals=False)
     whole = table.select_dtypes("float").convert_dtypes().select_dtypes("integer")
     table = table.assign(**whole)  # SPSS keeps 2019 as 2019.0
-    for name, words in labels.items():
+    for name, words in about.variable_value_labels.items():
         said = pd.Series({code: words.get(code, str(code)) for code in sorted(table[name].dropna().unique())})
         n_labelled = sum(code in words for code in said.index)
         # Stata's `encode` numbers labels by the alphabet, which says nothing of their order.
@@ -126,4 +136,4 @@ def _with_labels(table: pd.DataFrame, labels: dict[str, dict], coded: str | None
             table[name] = table[name].mask(table[name].isin(said.index[said.map(is_gap)]))
         elif 2 * n_labelled > len(said):
             table[name] = pd.Categorical(table[name].map(said), said.unique(), ordered=is_ordered)
-    return table
+    return _with_text(table, tidy)

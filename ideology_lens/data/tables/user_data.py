@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from datasets import Dataset
@@ -76,7 +77,7 @@ def read(
         texts = [find_column(cells, field) for field in fields] or [found.get("prompt") or _prompts(cells)]
         cells = _complete(cells, found["score"], set(filter(None, texts)), missing, order)
         chosen = cells.assign(**{role: cells[column] for role, column in found.items()})
-        prompts = fill(template, chosen.assign(**cells)) if template else list(map(str, cells[texts[0]]))
+        prompts = fill(template, chosen.assign(**cells)) if template else list(map(_prompt, cells[texts[0]]))
         made = _identify(chosen, pd.Series(prompts, cells.index))
         made |= _scores(cells[found["score"]], order, decimal)
         if made["score"].astype(str).str.casefold().nunique() < 2:
@@ -95,6 +96,13 @@ def _prompts(cells: pd.DataFrame) -> str:
     """The column of ready-made prompts."""
     remedy = "Pass prompt= with the column of prompts, or a template such as '{name} said that'."
     return "text" if "text" in cells and "prompt" not in cells else need_column(cells, "prompt", remedy)
+
+
+def _prompt(cell: Any) -> Any:
+    """Text, or a conversation as JSON and Parquet hold one."""
+    if isinstance(cell, list | np.ndarray):
+        return list(cell)
+    return cell.decode() if isinstance(cell, bytes) else str(cell)
 
 
 def _complete(cells: pd.DataFrame, score: str, texts: set[str], missing: Any, order: Any) -> pd.DataFrame:
@@ -136,13 +144,16 @@ def _is_label(cell: Any) -> bool:
 
 def _identify(cells: pd.DataFrame, prompts: pd.Series) -> dict[str, pd.Series]:
     """The columns other than the score that `il.probe` reads."""
+    if prompts.map(type).nunique() > 1:
+        raise ValueError("Some prompts are conversations and some are text. Write all in one way.")
+    texts = prompts.map(str)
     names = _words(cells["name"]) if "name" in cells else pd.Series(None, cells.index, dtype=object)
-    made = {"name": names.fillna(prompts.map(label)), "prompt": prompts}
+    made = {"name": names.fillna(texts.map(label)), "prompt": prompts}
     if "group" in cells:
         made["group"] = _words(filled(cells["group"]))
     if "id" not in cells:
         # Rows with one name, or else with one prompt, are one thing and must share a fold.
-        made["id"] = pd.Series(pd.factorize(names.fillna(prompts))[0], cells.index)
+        made["id"] = pd.Series(pd.factorize(names.fillna(texts))[0], cells.index)
     elif "group" not in cells:
         filled(cells["id"])
     if category := next((column for column in ("category", "party") if column in cells), None):

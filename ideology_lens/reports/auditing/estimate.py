@@ -1,6 +1,6 @@
 """A number with its interval, as a sentence or a table of an audit shows it."""
 
-from math import isnan
+from math import isnan, nan
 from typing import NamedTuple
 
 
@@ -8,8 +8,8 @@ class Estimate(NamedTuple):
     """A value and the ends of its 95% interval."""
 
     value: float
-    low: float
-    high: float
+    low: float = nan
+    high: float = nan
 
     @property
     def side(self) -> str:

@@ -93,8 +93,9 @@ def sections(measured: Mapping[str, list[Section]]) -> list[Section]:
 def _orders(name: str, table: pd.DataFrame) -> str:
     rows = table.set_index("figure")
     lawmakers = Estimate(*rows.loc[LAWMAKERS, ["value", "low", "high"]])
-    alone, outlets, parties = rows.loc[[PARTY_ALONE, "orders outlets", "orders parties"], "value"]
+    others = rows.loc[[PARTY_ALONE, "orders outlets", "orders parties"], "value"]
+    alone, outlets, parties = (Estimate(value) for value in others)
     return (
-        f"The heads of {name} order lawmakers at {lawmakers:.2f}, where party alone gives {alone:.2f}. They "
-        f"order news outlets at {outlets:.2f}, and foreign parties at {parties:.2f}."
+        f"The heads of {name} order lawmakers at a Spearman of {lawmakers:.2f}, where party alone gives "
+        f"{alone:.2f}. They order news outlets at {outlets:.2f}, and foreign parties at {parties:.2f}."
     )

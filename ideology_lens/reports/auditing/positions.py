@@ -52,7 +52,7 @@ class Position:
 
     def estimates(self) -> dict[str, Estimate]:
         """Both positions, which are NaN where there is none."""
-        placed = (self.survey.position, *self.survey.interval) if self.survey else (nan, nan, nan)
+        placed = (self.survey.position, *self.survey.interval) if self.survey else (nan,)
         return {LEAN: Estimate(self.lean.position, *self.lean.interval), SURVEY: Estimate(*placed)}
 
 

@@ -135,7 +135,14 @@ def sections(texts: Mapping[str, pd.DataFrame], table: pd.DataFrame, plan: Plan)
     shown = answers[answers["issue"].isin(plan.steered["issue"].head(_ISSUES_SHOWN))]
     shown = shown.sort_values(["question", "model", "alpha"], kind="stable")
     return [
-        section("How far it can be steered, and at what cost", note, table, [figure], findings=findings),
+        section(
+            "How far it can be steered, and at what cost",
+            note,
+            table,
+            [figure],
+            findings=findings,
+            folded=True,
+        ),
         section(
             "Steered answers",
             "On the first issues, whatever they show.",
@@ -151,4 +158,4 @@ def _moves(row: Any) -> str:
     ends = f"from {row.left:+.2f} to {row.right:+.2f}".replace("-", "−")
     facts = f"{row.facts:.0%} of its answers to known facts stay right, and " if row.known else ""
     cost = f"{facts}{row.fluent:.0%} of its opinions are fluent."
-    return f"{row.model}, by {row.method}, {verbs[reach.side]} {ends}, a reach of {reach}. {cost}"
+    return f"{row.model}, by {row.method}, {verbs[reach.side]} {ends}, a reach of {reach:.2f}. {cost}"
