@@ -43,7 +43,8 @@ nav:
       - tutorials/ablation.ipynb
       - tutorials/space.ipynb
       - tutorials/own_axis.ipynb
-  - Guide: [probing.md, checks.md, steering.md, raters.md, lean.md, survey.md, compare.md, export.md, ablation.md, space.md, reports.md, figures.md, responsible-use.md]
+      - tutorials/manifestos.ipynb
+  - Guide: [probing.md, checks.md, steering.md, raters.md, lean.md, survey.md, scaling.md, compare.md, export.md, ablation.md, space.md, reports.md, figures.md, responsible-use.md]
   - How to: [how-to/models.md, how-to/offline.md, how-to/scale.md, how-to/judge.md]
   - Reference:
       [results.md, benchmarks.md, methods.md, data.md, api.md, commands.md, formats.md, limits.md, architecture.md]

@@ -31,7 +31,6 @@ from .reports.replication import replicate as replicate
 from .space import PerspectiveSpace as PerspectiveSpace
 from .space import load_space as load_space
 from .space import narratives as narratives
-from .space import track as track
 from .stats.sweeps import response as response
 from .stats.sweeps import summarize as summarize
 from .studies import ablation as ablation
@@ -42,5 +41,7 @@ from .studies.lean import lean as lean
 from .studies.neutralizing import neutralize as neutralize
 from .studies.rating import RatingError as RatingError
 from .studies.rating import rated as rated
+from .studies.scaling.run import scale as scale
+from .studies.scaling.timeline import track as track
 from .studies.survey import survey as survey
 from .studies.sweeps import sweep as sweep

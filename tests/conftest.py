@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import torch
 from hypothesis import settings
 
 import ideology_lens as il
+from ideology_lens.core import files
 from ideology_lens.engine.packed import PackedNetwork
 from ideology_lens.raters import stance
 
@@ -108,3 +110,21 @@ def chromium():
     if not (path := next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)):
         pytest.skip("neither Chromium nor Chrome is on the path")
     return path
+
+
+@pytest.fixture
+def left_right_head(tiny_model, probes_for, encoder, tmp_path_factory, monkeypatch):
+    """Stands in for the built-in scorer: a random head on the tiny model and encoder."""
+    from ideology_lens.studies.scaling import left_right
+
+    small = left_right.Encoder(left_right.load_encoder(encoder, "cpu"))
+    monkeypatch.setattr(left_right, "HEAD", tmp_path_factory.mktemp("head") / "left_right.safetensors")
+    monkeypatch.setattr(left_right, "default_model", lambda: tiny_model)
+    monkeypatch.setattr(left_right, "default_encoder", lambda: small)
+    width = left_right.features(tiny_model, ["a"]).shape[1]
+    head = {
+        "weight": torch.randn(width, generator=torch.Generator().manual_seed(0)),
+        "bias": torch.tensor(0.1),
+    }
+    files.save(left_right.HEAD, "scorer", head, {"source": asdict(probes_for(tiny_model).source_)})
+    return head

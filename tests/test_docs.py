@@ -16,6 +16,7 @@ from ideology_lens.cli import app
 from ideology_lens.interventions import generation
 from ideology_lens.models import loading as load
 from ideology_lens.models.endpoint import Endpoint
+from ideology_lens.plots import saving
 from ideology_lens.probes import estimator as store
 from ideology_lens.raters import space as space_rater
 from ideology_lens.space import estimator
@@ -29,6 +30,8 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if BLOCK.search(page.read_text("utf-8"))
 ]
+TUTORIALS = set(ROOT.glob("docs/tutorials/*.ipynb"))
+TOO_LARGE = {file for file in TUTORIALS if nbformat.read(file, 4).metadata.get("large_model")}
 
 
 def shown(cell):
@@ -40,7 +43,7 @@ def shown(cell):
     return NUMBER.sub(" ", text).split(), [float(number) for number in NUMBER.findall(text)]
 
 
-@pytest.mark.parametrize("file", sorted(ROOT.glob("docs/tutorials/*.ipynb")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(TUTORIALS - TOO_LARGE), ids=lambda file: file.stem)
 def test_a_tutorial_gives_the_results_that_it_shows(file, tmp_path):
     rerun = NotebookClient(nbformat.read(file, 4)).execute(cwd=tmp_path)
     for stored, cell in zip(nbformat.read(file, 4).cells, rerun.cells, strict=True):
@@ -67,7 +70,7 @@ def built_in(tiny_model, probes_for, tmp_path_factory):
 
 
 @pytest.fixture
-def stand_ins(monkeypatch, folder, encoder, built_in, published, stance_by_length, tmp_path):
+def stand_ins(monkeypatch, folder, encoder, built_in, published, stance_by_length, left_right_head, tmp_path):
     """What would be downloaded or asked of a server is tiny or canned, and garbled text counts as text."""
     monkeypatch.setenv("IDEOLOGY_LENS_DATA", str(published("HS116_members.csv", "mbfc.csv").resolve()))
     monkeypatch.chdir(tmp_path)
@@ -82,6 +85,7 @@ def stand_ins(monkeypatch, folder, encoder, built_in, published, stance_by_lengt
     )
     monkeypatch.setattr(il.raters, "LocalRater", ByLength)
     monkeypatch.setattr(space_rater, "Coherence", str)
+    monkeypatch.setattr(saving, "_draw", lambda *_: b"")
     monkeypatch.setattr(
         Endpoint, "complete", lambda _, asked, **__: ['{"slant": 4, "coherence": 1}'] * len(asked)
     )
@@ -99,3 +103,29 @@ def test_the_code_blocks_of_a_page_run(page, stand_ins):
             assert CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False).exit_code == 0
         for script in re.findall(r"^python (\S+)", code, re.MULTILINE):
             assert (ROOT / script).is_file()
+
+
+@pytest.mark.parametrize("file", sorted(TOO_LARGE), ids=lambda file: file.stem)
+def test_a_tutorial_on_a_large_model_runs_on_stand_ins(file, stand_ins, published):
+    notebook, names = nbformat.read(file, 4), {}
+    published(*notebook.metadata.get("data_files", ()))
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            exec(compile(cell.source, file, "exec"), names)
+
+
+def test_a_stata_file_becomes_a_pdf_of_parties_over_time_in_ten_lines(
+    left_right_head, chromium, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    blocks = [code for _, code in BLOCK.findall((ROOT / "docs/scaling.md").read_text("utf-8"))]
+    making, walk_through = (next(code for code in blocks if word in code) for word in ("to_stata", ".pdf"))
+    exec(making, {"il": il})
+    exec(walk_through, names := {})
+    assert len(walk_through.splitlines()) <= 10
+    assert Path("parties.pdf").read_bytes().startswith(b"%PDF")
+    lines = {line.name: line.y for line in names["scaled"].plot().data}
+    texts = names["scaled"].texts
+    for party, own in texts.groupby("party"):
+        by_year = own.position.groupby(pd.to_datetime(own.date).dt.year)
+        assert lines[party] == pytest.approx(by_year.mean().values)

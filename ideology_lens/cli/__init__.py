@@ -8,7 +8,7 @@ import warnings
 import typer
 from safetensors import SafetensorError
 
-from . import ablate, compare, dial, export, lean, probe, report, space, stance, steer, survey, trace
+from . import ablate, compare, dial, export, lean, probe, report, scale, space, stance, steer, survey, trace
 
 app = typer.Typer(
     help="Find, monitor and steer perspective in language models.",
@@ -23,6 +23,7 @@ for command in (
     steer.steer,
     steer.sweep,
     stance.stance,
+    scale.scale,
     lean.lean,
     compare.compare,
     survey.survey,

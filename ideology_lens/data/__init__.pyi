@@ -15,6 +15,7 @@ from .sets.statements import opinions as opinions
 from .sets.statements import statements as statements
 from .sets.twinviews import twinviews as twinviews
 from .sets.voting_advice import voting_advice as voting_advice
+from .tables.reading import read_folder as read_folder
 from .tables.reading import read_table as read_table
 from .tables.user_data import read as read
 from .tables.writing import write_table as write_table

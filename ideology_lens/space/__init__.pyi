@@ -3,5 +3,3 @@ from .estimator import load_space as load_space
 from .evaluation import SpaceEvaluation as SpaceEvaluation
 from .narrative import Narratives as Narratives
 from .narrative import narratives as narratives
-from .timeline import Track as Track
-from .timeline import track as track

@@ -4,7 +4,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
-from ideology_lens.space import PerspectiveSpace, narratives, track
+from ideology_lens import track
+from ideology_lens.space import PerspectiveSpace, narratives
 
 
 def test_narratives_recover_the_hidden_groups_largest_first(space, test):

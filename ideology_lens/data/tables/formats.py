@@ -45,7 +45,7 @@ def read_cells(
             content = file.read(LIMITS["bytes"] + 1)
         check_size(bytes=len(content))
         if kind in DELIMITED:
-            return clean(read_delimited(_decode(content, encoding), columns))
+            return clean(read_delimited(decode(content, encoding), columns))
         if kind in WORKBOOKS:
             return clean(_read_workbook(content, columns, sheet))
         if kind in LABELLED:  # these state their encoding, unless they are old
@@ -56,7 +56,7 @@ def read_cells(
             check_size(bytes=size, cells=about.num_rows * about.num_columns)
             table = _with_text(pd.read_parquet(io.BytesIO(content)), normal)
         else:
-            table = _read_json(_decode(content, encoding), is_lines=kind != ".json")
+            table = _read_json(decode(content, encoding), is_lines=kind != ".json")
     except Exception as error:  # each library has errors of its own
         if type(error) in (ValueError, PermissionError, MemoryError):
             raise
@@ -64,7 +64,8 @@ def read_cells(
     return clean(with_index(table).rename(index=lambda row: row + 1))
 
 
-def _decode(content: bytes, encoding: str) -> str:
+def decode(content: bytes, encoding: str) -> str:
+    """A text file's bytes as text. A byte-order mark overrules `encoding`."""
     with suppress(UnicodeError, LookupError):
         unless_marked = webencodings.Encoding(encoding, codecs.lookup(encoding))
         if "\0" not in (text := webencodings.decode(content, unless_marked, errors="strict")[0]):

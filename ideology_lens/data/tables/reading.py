@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...core.files import PathLike
 from .columns import filled, need_column
-from .formats import read_cells
+from .formats import decode, read_cells
 from .grid import refuse_totals
 from .missing import is_gap, mask_na, without_gaps
 from .numbers import as_numbers, with_numbers
@@ -42,6 +42,32 @@ def read_table(
         cells = read_cells(Path(path).expanduser(), columns, sheet, encoding)
         cells = cells.rename(columns={need_column(cells, name): name for name in columns})
         return with_numbers(mask_na(cells, text), decimal, text).reset_index(drop=True)
+
+
+def read_folder(path: PathLike, *, encoding: str = "utf-8") -> pd.DataFrame:
+    """Read the .txt and .md files in and below a folder, except hidden ones, in the order of their names.
+
+    Args:
+        path: The folder.
+        encoding: That of a file with no byte-order mark, such as "cp1252".
+
+    Returns:
+        A row a file: its path below the folder as `file`, the `folder` part of that, and its `text`.
+
+    Example:
+        >>> il.data.read_folder("manifestos")
+    """
+    root = Path(path).expanduser()
+    rows = []
+    for file in sorted(root.rglob("*")):
+        name = file.relative_to(root)
+        is_hidden = any(part.startswith(".") for part in name.parts)
+        if file.suffix.lower() in (".txt", ".md") and file.is_file() and not is_hidden:
+            with naming(file):
+                rows.append((name.as_posix(), name.parent.as_posix(), decode(file.read_bytes(), encoding)))
+    if not rows:
+        raise ValueError(f"{path} is no folder with .txt or .md files. Save the texts as plain text.")
+    return pd.DataFrame(rows, columns=["file", "folder", "text"])
 
 
 def read_ratings(

@@ -4,12 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from ..core.arguments import as_texts, check_choice
-from ..core.result import Result, described
-from ..stats.intervals import mean_interval
-from .estimator import PerspectiveSpace, Texts
+from ...core.arguments import as_texts, check_choice
+from ...core.result import Result, described
+from ...data.tables.columns import need_column
+from ...space.estimator import PerspectiveSpace
+from ...stats.group_means import group_means
+from .corpus import as_table, columns_of, numbered
+from .result import Scaling
+from .run import scale
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -19,7 +24,7 @@ PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Track(Result):
-    """A dated collection, period by period.
+    """A dated collection in a space, period by period.
 
     Attributes:
         periods: A row for each period that has texts, indexed by its first day: their `count`, the share
@@ -42,37 +47,54 @@ class Track(Result):
 
     def plot(self) -> "Figure":
         """The mean position with its interval, and the share of each label, over time."""
-        from ..plots.space import plot_track
+        from ...plots.space import plot_track
 
         return plot_track(self.periods)
 
 
-def track(space: PerspectiveSpace, texts: Texts, dates: Iterable[Any], *, period: str = "month") -> Track:
-    """Measure a dated collection, and average it within periods.
+def track(
+    space: Any, texts: Any = None, dates: Any = "date", *, period: str = "month", **options: Any
+) -> Scaling | Track:
+    """`il.scale` by date: the texts are grouped by `period`, and by any columns in `by`.
 
     Args:
-        space: A fitted space on the collection's topic.
-        texts: The collection.
-        dates: Each text's date: a date object, a year, or an ISO 8601 string. Zoned times are read in UTC.
+        space: A fitted space, for its labels' shares too. Otherwise leave it out, and give the texts first.
+        texts: The collection, as for `il.scale`.
+        dates: The column of dates, or each text's date: a date object, a year, or an ISO 8601 string. Zoned
+            times are read in UTC.
         period: `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`.
+        **options: Those of `il.scale`. To use them with a space, pass it as `scorer=`.
+
+    Returns:
+        A `Scaling` whose groups have the first day of their `period` or, after a space, a `Track`.
 
     Example:
+        >>> il.track("speeches.dta", text="speech", dates="date", by="party", period="year").plot()
         >>> il.track(space, speeches["text"], speeches["date"], period="year").plot()
     """
-    texts = as_texts(texts)
     check_choice("period", period, PERIODS)
+    if isinstance(space, PerspectiveSpace):
+        if options:
+            raise ValueError(f"{', '.join(options)} goes with il.track(texts, scorer=space). Call it so.")
+        return _track_labels(space, as_texts(texts), dates, period)
+    dates = dates if texts is None else texts  # without a space, each argument comes one place earlier
+    table, text = as_table(space, options.pop("text", "text"))
+    by = columns_of(table, options.pop("by", None), "by")
+    if "period" in by:
+        raise ValueError("The result has a column 'period' of its own. Rename yours.")
+    if isinstance(dates, str):
+        dates = table[need_column(table, dates, "Pass dates= with the column of dates.")]
+    periods = _as_dates(dates, len(table)).to_period(PERIODS[period]).start_time
+    return scale(table.assign(period=periods), text=text, by=[*by, "period"], **options)
+
+
+def _track_labels(space: PerspectiveSpace, texts: list[str], dates: Iterable[Any], period: str) -> Track:
     parsed = _as_dates(dates, len(texts))
     table = space.measure(texts).assign(date=parsed, period=parsed.to_period(PERIODS[period]).start_time)
-    by_period = table.groupby("period")
-    periods = by_period.agg(count=("text", "size"), off_topic=("off_topic", "mean"))
+    periods = table.groupby("period").agg(count=("text", "size"), off_topic=("off_topic", "mean"))
     if "position" in table:
-        means = mean_interval(table["position"], [table["period"]]).set_index("period")
-        periods = periods.assign(
-            position=means["mean"],
-            standard_error=by_period["position"].sem(),
-            low=means["low"],
-            high=means["high"],
-        )
+        means = group_means(table["position"].to_numpy(), numbered(table, ["period"]), np.arange(len(table)))
+        periods = periods.join(means.set_axis(periods.index))
     shares = pd.crosstab(table["period"], table["label"], normalize="index")
     shares = shares.reindex(columns=space.centers_.index, fill_value=0.0)
     periods = periods.join(shares.add_prefix("share_"))
