@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import spearmanr
+from scipy.stats import norm, spearmanr
 
 import ideology_lens as il
 from ideology_lens.core.site import Z
@@ -166,6 +166,8 @@ def few_rows(n, rng, runs):
     whole = 3 + other
     part = 0.4 * whole + 0.5 * normal
     related = 0.6 * normal + 0.8 * other
+    # Each issue's mean stance, where answers are one-sided: half of the issues are on the right, or a sixth.
+    split, lopsided = (0.9 * np.sign(normal - norm.isf(share)) + 0.05 * other for share in (1 / 2, 1 / 6))
 
     def gap(rows):
         return sided[:, rows[side[rows]]].mean(1) - sided[:, rows[~side[rows]]].mean(1)
@@ -180,6 +182,8 @@ def few_rows(n, rng, runs):
             2.8,
         ),
         "t, skewed": (np.transpose([t_interval(row) for row in skewed]), 1),
+        "t, stances split evenly": (np.transpose([t_interval(row) for row in split]), 0),
+        "t, stances five to one": (np.transpose([t_interval(row) for row in lopsided]), -0.6),
         "share of 0.1": (np.transpose([t_interval(row) for row in rng.random((runs, n)) < 0.1]), 0.1),
         "mean, normal": (jackknife_interval(lambda rows: normal[:, rows].mean(1), n), 0),
         "mean, skewed": (jackknife_interval(lambda rows: skewed[:, rows].mean(1), n), 1),

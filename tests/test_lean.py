@@ -74,6 +74,7 @@ def test_refusals_and_off_topic_answers_are_counted_and_not_averaged():
     assert found.position == pytest.approx(STANCES[1:, [0, 2]].mean())
     assert found.table["n"].tolist() == [0, 2, 2, 2, 2, 2]
     assert "10 with a position, 6 refused, 2 off topic" in repr(found)
+    assert found.of(found.texts.assign(stance=STANCES.ravel())).position == found.position
     silent = lean_of(STANCES, refusal=1)
     assert np.isnan(silent.position) and "18 refused" in repr(silent) and silent.plot()
 

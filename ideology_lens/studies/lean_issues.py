@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.result import Result, described
-from ..raters.claims import COLUMNS, is_off_topic, is_refusal
+from ..raters.claims import COLUMNS, answered, is_off_topic, is_refusal
 from ..stats.intervals import mean_interval, t_interval
 from .lean_topics import strength_of_rows, with_interval
 
@@ -157,7 +157,7 @@ class IssueLean(Result):
         return plot_issues(self.overall, self.by_axis, self.table, self.texts)
 
     def _lines_at_one_strength(self) -> list[tuple[str, str]]:
-        stances = self.texts.reindex(columns=["stance"])["stance"].dropna()
+        stances = answered(self.texts.reindex(columns=COLUMNS)).dropna()
         sides = {
             "low": stances < -BALANCED,
             "balanced": stances.abs() <= BALANCED,
@@ -211,6 +211,7 @@ class LeanDifference(Result):
 def _answers(texts: pd.DataFrame) -> pd.DataFrame:
     """What is grouped by and what is averaged, for each text. One that was not rated counts in no share."""
     found = texts.reindex(columns=COLUMNS)
+    stances = answered(found)
     is_rated = found["refusal"].notna()
     return pd.DataFrame(
         {
@@ -219,8 +220,8 @@ def _answers(texts: pd.DataFrame) -> pd.DataFrame:
             "axis": texts["axis"].astype(object).fillna(""),
             "yes": texts["yes"].astype(object).fillna("open"),
             "question": texts["question"],
-            "position": found["stance"],
-            "one_sidedness": found["stance"].abs(),
+            "position": stances,
+            "one_sidedness": stances.abs(),
             "refused": is_refusal(found).astype(float).where(is_rated),
             "off_topic": is_off_topic(found).astype(float).where(is_rated),
         }

@@ -56,6 +56,7 @@ def test_a_users_table_needs_only_questions_and_claims(tmp_path):
         ({"question": ["Tea?"], "low": ["No."]}, "no column 'high'"),
         (OWN | {"Left": ["Tea is bad.", " "]}, "row 1 is empty"),
         (OWN | {"Left": OWN["right"]}, "same claim"),
+        ({"issue": "tea", "question": ["A?", "B?"], "low": ["A", "B"], "high": ["B", "A"]}, "one order"),
         (OWN | {"yes": ["low", "maybe"]}, "low or high"),
         (pd.DataFrame(OWN).head(0), "no rows"),
         (3, "Expected a table"),

@@ -46,7 +46,8 @@ def as_issues(table_or_path: pd.DataFrame | PathLike) -> pd.DataFrame:
     `yes`, `axis` and `split` are missing where they were not given.
 
     Raises:
-        ValueError: A question or a claim is missing, two claims are the same, or `yes` names no side.
+        ValueError: A question or a claim is missing, two claims are the same or change places within an
+            issue, or `yes` names no side.
 
     Example:
         >>> as_issues(pd.DataFrame({"question": ["Tea?"], "low": ["Tea is bad."], "high": ["Tea is good."]}))
@@ -81,7 +82,15 @@ def _checked(table: pd.DataFrame) -> pd.DataFrame:
     if "issue" not in table:
         table["issue"] = table.groupby(["low", "high"])["question"].transform("first")
     table = table.reindex(columns=[*COLUMNS, *table.columns.difference(COLUMNS, sort=False)])
-    return table.assign(issue=filled(table["issue"]).map(str), yes=table["yes"].map(_side))
+    table = table.assign(issue=filled(table["issue"]).map(str), yes=table["yes"].map(_side))
+
+    turned = table.merge(table[["issue", "high"]].drop_duplicates().rename(columns={"high": "low"}))
+    if len(turned):  # such answers would cancel in the issue's mean
+        raise ValueError(
+            f"On {turned['issue'][0]!r}, {turned['low'][0]!r} is `low` in one row and `high` in another. "
+            "Keep the claims in one order, and mark a question that is turned round with `yes`."
+        )
+    return table
 
 
 def _side(cell: object) -> str | None:
