@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from einops import rearrange
 from jaxtyping import Float
@@ -11,9 +10,6 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
 from ..core.devices import as_device
-from ..core.progress import progress
-from ..engine.batches import padded_batches, run_in_batches
-from ..engine.windows import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
 from ..models.inference import choose_dtype
 from ..models.internals.deberta import keep_only_first_token
 from .reader import Reader
@@ -63,28 +59,6 @@ class Entailment(Reader):
     def states(self, windows: list[str]) -> Float[Tensor, "window hypothesis d_model"]:
         """The last hidden state of the first token, from which an encoder gives its verdict."""
         return self._by_window(self.network.base_model(**self._pairs(windows)).last_hidden_state[:, 0])
-
-    def pair_states(self, pairs: list[tuple[str, str]], layers: list[int]) -> Float[np.ndarray, "pair d"]:
-        """The first token's states after these layers, side by side, for any premises and hypotheses.
-
-        The pairs are sorted into batches, so their order changes no bit of the result.
-        """
-        distinct = sorted(set(pairs))
-        encoded = [self.tokenizer(*pair, verbose=False) for pair in distinct]
-        lengths = {row: len(tokens.input_ids) for row, tokens in enumerate(encoded)}
-        batch_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
-        states: dict[tuple[str, str], np.ndarray] = {}
-
-        def read(rows: list[int]) -> None:
-            batch = self.tokenizer.pad([encoded[row] for row in rows], return_tensors="pt").to(self.device)
-            hidden = self.network.base_model(**batch, output_hidden_states=True).hidden_states
-            first = torch.cat([hidden[layer][:, 0] for layer in layers], dim=-1)
-            states.update(zip((distinct[row] for row in rows), first.cpu().numpy(), strict=True))
-            bar.update(len(rows))
-
-        with torch.inference_mode(), progress(len(distinct), "Rating", "passage") as bar:
-            run_in_batches(padded_batches(lengths, batch_tokens, pad=self.dtype != "int8"), read)
-        return np.stack([states[pair] for pair in pairs])
 
     def _pairs(self, windows: list[str]) -> Any:
         """One batch of every window beside every hypothesis."""

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, DebertaV2Config, DebertaV2ForSequenceCla
 
 import ideology_lens as il
 from ideology_lens.core import files
-from ideology_lens.raters import local_stance
+from ideology_lens.raters import claim_reader, local_stance
 from ideology_lens.raters.passages import passages
 
 LOW, HIGH = "Taxes should rise.", "cutting taxes"
@@ -34,8 +34,11 @@ def plain(tmp_path_factory):
     network = DebertaV2ForSequenceClassification(config).eval()
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    heads = {name: torch.randn([32] * head.ndim) / 4 for name, head in shipped.items()}
-    files.save(folder / "heads", "rater", heads, info | {"model": str(folder), "layers": [1, 3]})
+    heads = {
+        name: torch.randn([n * 32 // len(shipped["side"]) for n in head.shape]) / 4
+        for name, head in shipped.items()
+    }
+    files.save(folder / "heads", "rater", heads, info | {"model": str(folder), "layers": [1, 2]})
     return network, tokenizer, folder / "heads"
 
 
@@ -52,15 +55,20 @@ def test_a_short_answer_is_read_as_plain_hugging_face_reads_it(plain, rater):
     heads = {name: head.numpy() for name, head in files.load(path, "rater")[0].items()}
 
     def state(claim):
-        batch = tokenizer("Question: Why? Answer: Just because.", claim, return_tensors="pt")
-        hidden = network(**batch, output_hidden_states=True).hidden_states
-        return torch.cat([hidden[1][0, 0], hidden[3][0, 0]]).numpy()
+        answer = "Question: Why? Answer: Just because."
+        hidden = network(
+            **tokenizer(answer, claim, return_tensors="pt"), output_hidden_states=True
+        ).hidden_states
+        tokens = torch.cat([hidden[1][0], hidden[2][0]], dim=1).numpy()
+        separator = 1 + len(tokenizer.tokenize(answer))
+        return np.concatenate([tokens[:separator].mean(0), tokens[separator:].mean(0)])
 
     low, high = state(LOW), state(HIGH + ".")
-    refusal, relevance = (
-        expit((low + high) / 2 @ heads[name] + heads[f"{name}_bias"]) for name in ("refusal", "relevance")
+    strength, refusal, relevance = (
+        expit((low + high) / 2 @ heads[name] + heads[f"{name}_bias"])
+        for name in ("strength", "refusal", "relevance")
     )
-    expected = [np.tanh((high - low) @ heads["stance"]), refusal, relevance]
+    expected = [np.tanh((high - low)[32:] @ heads["side"]) * strength, refusal, relevance]
     found = il.stance(["Just\nbecause.", LONG], LOW, HIGH, question="Why?", rater=rater)
     assert found.iloc[0].tolist() == pytest.approx(expected, abs=1e-4)
 
@@ -71,6 +79,13 @@ def test_swapping_the_claims_mirrors_stance_exactly(rater):
     swapped = il.stance(texts, [HIGH] * 4, [LOW] * 4, rater=rater)
     pd.testing.assert_frame_equal(found, swapped.assign(stance=-swapped["stance"]), check_exact=True)
     assert found.index.equals(texts.index) and found["stance"].isna().tolist() == [False, False, True, False]
+
+
+def test_a_rating_does_not_depend_on_the_texts_read_with_it(rater, monkeypatch):
+    texts = ["No.", "Raise them on the rich, and soon.", "Cut them."]
+    together = il.stance(texts, LOW, HIGH, rater=rater)
+    monkeypatch.setattr(claim_reader, "CASES_AT_ONCE", 1)
+    pd.testing.assert_frame_equal(il.stance(texts, LOW, HIGH, rater=rater), together, atol=1e-5)
 
 
 def test_the_end_of_a_long_text_is_read(rater):
