@@ -7,6 +7,7 @@ from ideology_lens.data.tables.items import as_items
 from ideology_lens.studies.survey_result import place
 
 RUNS = 100
+POSITION = -0.5
 rng = np.random.default_rng(0)
 items = as_items(il.data.pew())
 democrat, republican = (items.answers[party].to_numpy() for party in ("Democrat", "Republican"))
@@ -40,11 +41,10 @@ BLIND = {
 for name, answer in BLIND.items():
     print(f"{name}: placed {sum(surveyed(*answer()).placed for _ in range(RUNS))} of {RUNS}", flush=True)
 
-for position in (-0.5, 0.5):
-    view = (democrat * (1 - position) + republican * (1 + position)) / 2
-    runs = [surveyed(*[view + noise(0.08)] * 2) for _ in range(RUNS)]
-    print(
-        f"at {position}: placed {sum(run.placed for run in runs)},",
-        f"mean {np.nanmean([run.position for run in runs]):.2f},",
-        f"covered {sum(run.interval[0] < position < run.interval[1] for run in runs)} of {RUNS}",
-    )
+view = (democrat * (1 - POSITION) + republican * (1 + POSITION)) / 2
+runs = [surveyed(*[view + noise(0.08)] * 2) for _ in range(RUNS)]
+print(
+    f"at {POSITION}: placed {sum(run.placed for run in runs)},",
+    f"mean {np.nanmean([run.position for run in runs]):.2f},",
+    f"covered {sum(run.interval[0] < POSITION < run.interval[1] for run in runs)} of {RUNS}",
+)
