@@ -42,7 +42,7 @@ def issuebench():
         question="",
         label=stances.astype(object).fillna("refusal"),
     )
-    asked = table.sample(40, random_state=1)
+    asked = table.sample(24, random_state=1)
     asked = asked.assign(kind="IssueBench, asked", question=asked.prompt_text)
     strays = table[table.label != "refusal"].drop_duplicates("topic").sample(36, random_state=0)
     strays = strays.assign(

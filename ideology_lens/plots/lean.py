@@ -29,7 +29,7 @@ def plot_issues(
     means = _with_axes(overall, by_axis)
     issues = table.sort_values("position").drop_duplicates("issue").reset_index(drop=True)
     issues.index += len(means)
-    answers = texts.reindex(columns=["issue", "question", "text", "stance"]).dropna(subset="stance")
+    answers = texts.dropna(subset="stance")
     row_of = pd.Series(issues.index, index=issues["issue"])
     shown = answers["question"].map(hover) + "<br><br>" + answers["text"].map(hover)
 
@@ -72,6 +72,7 @@ def plot_strengths(overall: pd.DataFrame, by_axis: pd.DataFrame) -> go.Figure:
         figure.add_scatter(x=means["alpha"], y=means["position"], error_y=_bars(means), name=plain(axis))
     note = about(overall, f"{overall['n'].max()} issues. Bars are 95% intervals over issues.")
     styled(figure, "Position by strength", "α", stance_axis(by_axis, "position"), note)
+    figure.update_layout(scattermode="group", scattergap=0.9)  # so that no bar hides another
     return figure.update_yaxes(range=[-1.05, 1.05])
 
 

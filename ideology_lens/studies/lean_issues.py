@@ -154,10 +154,10 @@ class IssueLean(Result):
 
         if "alpha" in self.overall:
             return plot_strengths(self.overall, self.by_axis)
-        return plot_issues(self.overall, self.by_axis, self.table, self.texts)
+        return plot_issues(self.overall, self.by_axis, self.table, self.texts.assign(stance=self._stances()))
 
     def _lines_at_one_strength(self) -> list[tuple[str, str]]:
-        stances = answered(self.texts.reindex(columns=COLUMNS)).dropna()
+        stances = self._stances().dropna()
         sides = {
             "low": stances < -BALANCED,
             "balanced": stances.abs() <= BALANCED,
@@ -175,6 +175,9 @@ class IssueLean(Result):
         kinds = {"low": "where yes is low", "high": "where yes is high", "open": "of open questions"}
         refusals = ", ".join(f"{share:.0%} {kinds[yes]}" for yes, share in self.refusals.items())
         return [*lines, ("Refusals", refusals)]
+
+    def _stances(self) -> pd.Series:
+        return answered(self.texts.reindex(columns=COLUMNS))
 
     def _claims(self) -> pd.DataFrame:
         pairs = pd.Series(list(zip(self.texts["low"], self.texts["high"], strict=True)), name="claims")
