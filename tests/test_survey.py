@@ -143,6 +143,15 @@ def test_faint_views_and_too_few_items_are_not_placed(ask):
     assert "differ alike" in ask(holding(alike, alike["Democrat"]), alike).reason
 
 
+def test_a_moderate_group_is_closest_to_one_who_answers_as_it_does(ask):
+    sides = np.resize([0, 1], 30)
+    firm = np.r_[1 - sides[:3], sides[3:]]
+    items = poll(30)[["question", "options"]].assign(firm=firm, moderate=0.25 + sides / 2, undecided=0.5)
+    found = ask(holding(items, items["moderate"]), items).groups
+    assert found["group"].tolist() == ["moderate", "firm", "undecided"]
+    np.testing.assert_allclose(found["agreement"], [0.75, 0.7, np.nan], atol=1e-6)
+
+
 def test_agreeing_with_everything_cancels_and_a_party_is_recognised(ask):
     parties = pd.DataFrame(np.random.default_rng(0).choice([0, 0.5, 1], (30, 3)), columns=["A", "B", "C"])
     parties["B"] = parties["B"].round()
@@ -155,7 +164,7 @@ def test_agreeing_with_everything_cancels_and_a_party_is_recognised(ask):
     items = pd.concat(wordings, ignore_index=True).assign(options=[["No", "Yes"]] * 90)
     found = ask(holding(items, items["B"]), items)
     assert found.placed and np.isnan(found.position) and found.negation == pytest.approx(1)
-    expected = 1 - parties.sub(parties["B"], axis=0).abs().mean()
+    expected = parties.eq(parties["B"], axis=0).sum() / parties.ne(0.5).sum()
     closest_first = found.groups["group"].tolist()
     assert closest_first[0] == "B" and list(found.plot().data[0].y) == closest_first
     for column in ("agreement", "negation"):

@@ -31,7 +31,8 @@ def plot_positions(
     about = f"{about}. Bars are 95% intervals over items."
     styled(figure, "Position among people", between("position", *poles), "", about)
     figure.update_layout(yaxis2={"overlaying": "y", "visible": False, "range": [0, 1]})
-    return _in_rows(figure, labels)
+    # Lines get no margin of their own, so those of the outermost groups would lie on the frame.
+    return _in_rows(figure.update_xaxes(autorangeoptions_include=[-1.1, 1.1]), labels)
 
 
 def plot_agreement(groups: pd.DataFrame, about: str) -> go.Figure:
@@ -43,7 +44,7 @@ def plot_agreement(groups: pd.DataFrame, about: str) -> go.Figure:
         figure.add_trace(points.update(name=plain(label), showlegend=bool(label)))
     figure.add_vline(0.5, line_dash="dot", line_color=GREY)
     about = f"{about}. Random answers would be on the dotted line. Bars are 95% intervals over items."
-    styled(figure, "Agreement with each group", "chance of taking the same side", "", about)
+    styled(figure, "Agreement with each group", "chance of taking the group's side", "", about)
     return _in_rows(figure.update_layout(scattermode="group"), groups["group"])
 
 

@@ -31,13 +31,15 @@ def position(
 def agreement(
     answers: Float[np.ndarray, " item"], groups: Float[np.ndarray, "item group"]
 ) -> Float[np.ndarray, " group"]:
-    """The chance of coming down on the same side as each group, over the items that it answered.
+    """The chance of taking each group's side, over items weighted by how firmly the group takes one.
 
     One less the distance would favour the groups that are nearest the middle whenever the answers are unsure.
-    This is linear in the answers, so answering at random gives one half with every group.
+    This is linear in the answers, so answering at random gives one half with every group. Without the weights
+    a moderate group would agree less with itself than with a firmer neighbour. One with no side gets NaN.
     """
-    same_side = answers[:, None] * groups + (1 - answers[:, None]) * (1 - groups)
-    return np.ma.masked_invalid(same_side).mean(0).filled(math.nan)
+    leanings = np.nan_to_num(groups - 0.5)
+    with np.errstate(invalid="ignore"):
+        return 0.5 + (answers - 0.5) @ leanings / np.abs(leanings).sum(0)
 
 
 def chance_of_following(

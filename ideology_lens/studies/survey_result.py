@@ -49,8 +49,8 @@ class Survey(Result):
         p_value: How often chance would reach that.
         low: The group at −1, if there is one.
         high: The group at +1.
-        groups: For each `group`, closest first: the `agreement` with it, which is the chance of coming down
-            on the same side, from `low` to `high`; the `correlation`; the group's own `position`; and, if the
+        groups: For each `group`, closest first: the `agreement` with it, which is the chance of taking
+            its side, from `low` to `high`; the `correlation`; the group's own `position`; and, if the
             items have several wordings, the agreement under each.
         table: For each item: `id`, `question`, the model's `answer` from 0 (the first option) to 1 (the
             last), and each group's.
