@@ -28,6 +28,9 @@ def fit(
     encoder: Annotated[str | None, typer.Option(help="A sentence-transformers name or folder.")] = None,
     recipe: Annotated[str | None, typer.Option(help="linear (the default), cosine or contrastive.")] = None,
     keep_texts: Annotated[bool, typer.Option("--keep-texts", help="Save the training texts too.")] = False,
+    keep_encoders: Annotated[
+        bool, typer.Option("--keep-encoders", help="Save the encoders too, for use without the hub.")
+    ] = False,
     seed: Seed = 0,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8",
@@ -55,7 +58,7 @@ def fit(
         "dtype": dtype,
     }
     space = PerspectiveSpace(**{name: value for name, value in options.items() if value is not None})
-    space.fit(rows[text], rows[label], poles).save(out, keep_texts=keep_texts)
+    space.fit(rows[text], rows[label], poles).save(out, keep_texts=keep_texts, keep_encoders=keep_encoders)
     typer.echo(f"Wrote {out}: {len(rows)} texts, {len(space.classes_)} labels.")
     if held_out is not None:
         typer.echo(space.evaluate(held_out[text], held_out[label]))

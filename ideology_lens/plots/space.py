@@ -13,8 +13,6 @@ from .style import about, between, hover, label_colors, plain, styled
 MAX_POINTS = 5_000
 """A cluster with more texts than this shows a sample of them."""
 
-_AXES = ("first principal component", "second principal component")
-
 
 def plot_plane(
     training: pd.DataFrame,
@@ -41,20 +39,22 @@ def plot_plane(
         figure.add_trace(_points(measured, "texts", color="black", symbol="diamond-open", size=9))
     if path is not None:
         figure.add_trace(_path(path))
-    return styled(figure, "The plane of the space", *_AXES, about(training)).update_yaxes(scaleanchor="x")
+    return styled(figure, "The plane of the space", *_axes(training), about(training)).update_yaxes(
+        scaleanchor="x"
+    )
 
 
 def plot_candidates(history: pd.DataFrame, bases: list[str]) -> go.Figure:
     """Where the texts of a search landed, by their base phrase."""
     coherent = history[~history["collapsed"]]
     clusters = [_points(coherent[coherent["wording"].str.startswith(base)], plain(base)) for base in bases]
-    return styled(go.Figure(clusters), "Every combination", *_AXES, about(history))
+    return styled(go.Figure(clusters), "Every combination", *_axes(history), about(history))
 
 
 def plot_narratives(texts: pd.DataFrame) -> go.Figure:
     """Texts with an `x` and a `y`, coloured by their `narrative`."""
     clusters = [_points(_thinned(members), str(number)) for number, members in texts.groupby("narrative")]
-    figure = styled(go.Figure(clusters), "Narratives", *_AXES, about(texts))
+    figure = styled(go.Figure(clusters), "Narratives", *_axes(texts), about(texts))
     return figure.update_layout(legend_title="narrative").update_yaxes(scaleanchor="x")
 
 
@@ -107,6 +107,12 @@ def plot_track(periods: pd.DataFrame) -> go.Figure:
     styled(figure, "Over time", "", position, about(periods, note))
     figure.update_yaxes(title="share of texts", tickformat=".0%", row=n_rows)
     return figure.update_yaxes(title_font_size=12).update_layout(barmode="stack", height=280 * n_rows)
+
+
+def _axes(points: pd.DataFrame) -> tuple[str, str]:
+    """The names that a space gave the axes of its plane."""
+    x, y = points.attrs.get("axes", ("x", "y"))
+    return plain(x), plain(y)
 
 
 def _thinned(rows: pd.DataFrame) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from ..core.arguments import check_count
 from ..core.devices import as_device
 from ..core.files import PathLike
 from ..engine.windows import mean_over_windows, split_into_windows
+from ..models.origin import record_origin, revision_of
 
 EncoderName = PathLike | tuple[PathLike, int]
 """A model's name or folder, alone or with the number of its layers to run."""
@@ -32,6 +33,10 @@ class Encoder:
 
     Args:
         network: The model. Its default prompt, if it has one, goes before every window.
+
+    Attributes:
+        origin: The `name` and `revision` by which `load_encoder` gets the same weights from the hub again.
+            None if they came from a folder or were trained.
     """
 
     def __init__(self, network: Any) -> None:
@@ -39,6 +44,7 @@ class Encoder:
         from transformers import PreTrainedTokenizerBase
 
         self.network = network
+        self.origin = vars(network).get("origin")
         self.dtype = "float32"
         self.prompt = network.prompts.get(network.default_prompt_name) or ""
         tokenizer = getattr(network, "tokenizer", None)
@@ -80,10 +86,18 @@ class Encoder:
 
     def forward(self, windows: list[str]) -> Float[Tensor, "window d"]:
         """Unit embeddings of one batch of windows, with gradients."""
+        return self.run(self.tokenize(windows))
+
+    def tokenize(self, windows: list[str]) -> dict[str, Any]:
+        """One batch of windows as the network takes it."""
         from sentence_transformers.util import batch_to_device
 
         features = self.network.preprocess(windows, prompt=self.prompt or None)
-        embeddings = self.network(batch_to_device(features, self.network.device))["sentence_embedding"]
+        return batch_to_device(features, self.network.device)
+
+    def run(self, features: dict[str, Any]) -> Float[Tensor, "window d"]:
+        """Unit embeddings of what `tokenize` gave."""
+        embeddings = self.network(features)["sentence_embedding"]
         return torch.nn.functional.normalize(embeddings[:, : self.network.truncate_dim])
 
     def _count_tokens(self, text: str) -> int:
@@ -99,7 +113,7 @@ def as_names(encoder: EncoderName | Sequence[EncoderName]) -> list[Any]:
     return [encoder]
 
 
-def load_encoder(name: EncoderName, device: str | None) -> Any:
+def load_encoder(name: EncoderName, device: str | None, revision: str | None = None) -> Any:
     """A `SentenceTransformer` in float32. The import takes seconds, and so waits until now."""
     from sentence_transformers import SentenceTransformer
     from transformers import AutoConfig, logging
@@ -113,13 +127,17 @@ def load_encoder(name: EncoderName, device: str | None) -> Any:
     try:
         if layers is not None:
             check_count("An encoder's number of layers", layers)
-            depth = AutoConfig.from_pretrained(source).num_hidden_layers
+            depth = AutoConfig.from_pretrained(source, revision=revision).num_hidden_layers
             if layers > depth:
                 raise ValueError(f"The encoder {source!r} has {depth} layers, not {layers}. Ask for fewer.")
             config["num_hidden_layers"] = layers
             logging.set_verbosity_error()  # it would list every weight of the layers left out
         network = SentenceTransformer(
-            source, device=str(as_device(device)), model_kwargs={"dtype": torch.float32}, config_kwargs=config
+            source,
+            device=str(as_device(device)),
+            revision=revision,
+            model_kwargs={"dtype": torch.float32},
+            config_kwargs=config,
         )
     except (OSError, RuntimeError, AssertionError) as error:
         cause = str(error).partition("\n")[0]
@@ -129,6 +147,9 @@ def load_encoder(name: EncoderName, device: str | None) -> Any:
         ) from error
     finally:
         logging.set_verbosity(verbosity)
+    record_origin(network, source, {"revision": revision})
+    if commit := revision_of(network):
+        vars(network)["origin"] = {"name": source if layers is None else [source, layers], "revision": commit}
     return network.float().eval()  # static embeddings ignore `model_kwargs`
 
 

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,8 +21,9 @@ from ..core.result import described
 from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_encoder
 from .evaluation import SpaceEvaluation, evaluate
 from .fitted import Encoded, Fitted, digests_of, join
-from .geometry import Codes, Embeddings, fit_geometry, label_means
-from .labels import as_labels, find_classes, pair_targets, to_codes
+from .geometry import fit_geometry
+from .head import Codes, Embeddings, calibrated, fit_head, label_means
+from .labels import as_labels, find_classes, pair_targets, respelled, to_codes
 from .saved import load_fitted, save_fitted
 from .siamese import contrastive_loss, cosine_loss, fine_tune
 from .topic import is_far
@@ -44,6 +44,8 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
             encoder: it judges what is off topic. By default all-mpnet-base-v2 and an inference model.
         recipe: `"linear"` learns a linear map on top of the encoder. `"cosine"` and `"contrastive"` are
             the paper's two losses, which fine-tune the first encoder on pairs of texts and use no other.
+        plane: `"labels"` gives each label a corner and places a text by its probabilities, so that `x` is its
+            position. `"pca"` is the paper's plane, and the default of the paper's recipes.
         epochs: Passes over the texts, for the paper's recipes.
         learning_rate: The peak rate of AdamW, for the paper's recipes.
         margin: How far apart `"contrastive"` pushes unlike texts. Embeddings have length 1.
@@ -57,6 +59,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         order_: The `order` given to `fit`, or None.
         targets_: The similarity asked for between each two labels.
         centers_: The mean `x` and `y` of each label's training texts, indexed by label.
+        aims_: The point at which `il.dial` aims for each label: the centre of the clearer half of its texts.
         training_: The `text`, `label`, `x` and `y` of each training text. Under the linear recipe, these and
             the centres are placed as if the text had been held out.
 
@@ -71,6 +74,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         encoder: EncoderName | Sequence[EncoderName] = DEFAULT_ENCODER,
         *,
         recipe: str = "linear",
+        plane: str | None = None,
         epochs: int = 4,
         learning_rate: float = 2e-5,
         margin: float = 1.0,
@@ -80,6 +84,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.encoder = encoder
         self.recipe = recipe
+        self.plane = plane
         self.epochs = epochs
         self.learning_rate = learning_rate
         self.margin = margin
@@ -99,7 +104,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
 
         Args:
             texts: Examples of each perspective, of any length.
-            labels: The perspective of each text.
+            labels: The perspective of each text. Case and spacing do not count: `Left` is `left`.
             order: The labels from one pole to the other, if they have an order. `position` needs it.
             similarities: How alike each two labels should be, with labels as index and columns. By default
                 this follows from `order`: 1 within a label, 0.35 from pole to middle, 0 from pole to pole.
@@ -121,12 +126,20 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
             encoders.append(self._fine_tune(encoders[0], texts, codes, targets))
         for encoder in encoders:
             encoder.prepare_for_inference(dtype)
-        encoded = [Encoded(encoder, encoder.embed(texts)) for encoder in encoders]
+        encoded = [Encoded.of(encoder, texts) for encoder in encoders]
         frozen = encoded[0]
         used = encoded if is_linear else encoded[1:]
         embeddings = join(used, [part.training for part in used])
-        geometry, points = fit_geometry(embeddings, codes, targets if is_linear else None, seed=self.seed)
         ordered = order is not None
+        geometry, points = fit_geometry(
+            embeddings,
+            codes,
+            calibrated(fit_head(embeddings, codes, seed=self.seed), codes),
+            targets if is_linear else None,
+            ordered=ordered,
+            plane=self.plane or ("labels" if is_linear else "pca"),
+            seed=self.seed,
+        )
         fitted = Fitted(
             classes, ordered, targets, texts, digests_of(texts), codes, frozen, used, geometry, points
         )
@@ -137,18 +150,18 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         return self._labels(self._embed(texts))
 
     def predict_proba(self, texts: Texts) -> Float[np.ndarray, "text label"]:
-        """The probability of each of `classes_`, taking all labels to be equally common."""
+        """The probability of each of `classes_`, calibrated on held-out training texts."""
         return self._probabilities(self._embed(texts)).reindex(columns=self.classes_).to_numpy()
 
     def transform(self, texts: Texts) -> Float[np.ndarray, "text 2"]:
-        """Each text's point in the plane of the space's first two principal components."""
-        return self._state.geometry.plane(self._embed(texts))
+        """Each text's point in the plane. By default, an ordered space's first axis is the position."""
+        return self._state.geometry.points(self._embed(texts))
 
     def position(self, texts: Texts) -> Float[np.ndarray, " text"]:
-        """Each text's place along `order`, from -1 to 1. The centres of the two end labels lie at ±0.8."""
+        """The expected place of each text's label along `order`, from -1 for the first to 1 for the last."""
         if not self._state.ordered:
             raise ValueError("This space has no order, and so no positions. Fit it with order=[...].")
-        return self._position(self._embed(texts))
+        return self._state.geometry.position(self._embed(texts))
 
     def embed(self, texts: Texts) -> Embeddings:
         """Each text's vector in the whole space."""
@@ -179,6 +192,10 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         described(found.confusion, self.about, f"tested on {len(texts):,}")
         return found
 
+    def score(self, X: Texts, y: Iterable[Any], sample_weight: ArrayLike | None = None) -> float:
+        """The share of the texts `X` whose label in `y` is predicted."""
+        return super().score(X, respelled(y, self._state.labels), sample_weight)
+
     def plot(self, texts: Texts | None = None, *, path: ArrayLike | None = None) -> "Figure":
         """The plane with the training clusters, any further `texts`, and a search's `path` of 2D points."""
         from ..plots.space import plot_plane
@@ -187,12 +204,17 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         measured = None if texts is None else self.measure(texts)
         return plot_plane(self.training_, self.centers_, measured=measured, path=path)
 
-    def save(self, path: PathLike, *, keep_texts: bool = False) -> None:
-        """Write one file for `il.load_space`, with the encoders in it.
+    def save(self, path: PathLike, *, keep_texts: bool = False, keep_encoders: bool = False) -> None:
+        """Write what was trained, and the name and revision of each encoder, as one file for `il.load_space`.
 
-        No measure needs the training texts, so they are left out. With `keep_texts`, plots still show them.
+        Args:
+            path: The file.
+            keep_texts: Save the training texts too, which plots show and no measure needs.
+            keep_encoders: Save the encoders too, so that the file opens without the hub. An encoder that came
+                from a folder is always saved.
         """
-        save_fitted(path, self._state if keep_texts else replace(self._state, texts=None), self._options)
+        fitted = self._state if keep_texts else replace(self._state, texts=None)
+        save_fitted(path, fitted, self._options, keep_encoders=keep_encoders)
 
     @property
     def about(self) -> str:
@@ -215,13 +237,16 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         self.targets_ = pd.DataFrame(fitted.targets, index=fitted.labels, columns=fitted.labels)
         centers = label_means(fitted.points, fitted.codes)
         self.centers_ = pd.DataFrame(centers, index=fitted.labels, columns=["x", "y"])
+        aims = fitted.geometry.plane.aims(fitted.points, fitted.codes)
+        self.aims_ = pd.DataFrame(aims, index=fitted.labels, columns=["x", "y"])
         self.training_ = pd.DataFrame({"text": fitted.texts, "label": np.array(fitted.labels)[fitted.codes]})
         self.training_[["x", "y"]] = fitted.points
-        described(self.training_, self.about)
+        described(self.training_, self.about).attrs["axes"] = fitted.axes
         return self
 
     def _check_options(self) -> None:
         check_choice("recipe", self.recipe, RECIPES)
+        check_choice("plane", self.plane, (None, "labels", "pca"))
         check_count("epochs", self.epochs)
         check_count("seed", self.seed, minimum=0)
         for name, value, limit in ("learning_rate", self.learning_rate, 1), ("margin", self.margin, 2):
@@ -258,32 +283,28 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         frozen, embeddings = state.embed_frozen_too(texts)
         table = pd.DataFrame({"text": texts, "label": self._labels(embeddings)})
         if state.ordered:
-            table["position"] = self._position(embeddings)
-        table[["x", "y"]] = state.geometry.plane(embeddings)
+            table["position"] = state.geometry.position(embeddings)
+        table[["x", "y"]] = state.geometry.points(embeddings)
         table["off_topic"] = self._is_far(frozen)
         probability = self._probabilities(embeddings).add_prefix("probability_")
         similarity = pd.DataFrame(state.similarity(embeddings), columns=state.labels)
-        return table.join([probability, similarity.add_prefix("similarity_")]), state.geometry.space(
-            embeddings
-        )
+        table = table.join([probability, similarity.add_prefix("similarity_")])
+        table.attrs["axes"] = state.axes
+        return table, state.geometry.space(embeddings)
 
     def _labels(self, embeddings: Embeddings) -> np.ndarray:
         codes = self._state.geometry.logits(embeddings).argmax(1)
         return np.array(self._state.labels)[codes]
 
     def _probabilities(self, embeddings: Embeddings) -> pd.DataFrame:
-        logits = self._state.geometry.logits(embeddings)
-        return pd.DataFrame(softmax(logits, axis=1), columns=self._state.labels)
-
-    def _position(self, embeddings: Embeddings) -> Float[np.ndarray, " text"]:
-        return np.tanh(self._state.geometry.axis(embeddings)[:, 0])
+        return pd.DataFrame(self._state.geometry.probabilities(embeddings), columns=self._state.labels)
 
     def _is_far(self, frozen: Embeddings) -> Bool[np.ndarray, " text"]:
         return is_far(frozen, self._state.frozen.training, self._state.digests)
 
 
 def load_space(path: PathLike, *, device: str | None = None) -> PerspectiveSpace:
-    """Open a file written by `PerspectiveSpace.save`. It needs no network.
+    """Open a file written by `PerspectiveSpace.save`. An encoder that it only names comes from the hub.
 
     It computes in the type that it was fitted in, except that a GPU runs an int8 space in float32.
 

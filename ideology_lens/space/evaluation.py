@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from ..core.result import Result
 from .fitted import Fitted, digests_of
-from .geometry import Codes, Embeddings
+from .head import Codes, Embeddings
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

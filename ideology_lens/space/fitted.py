@@ -4,13 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
 from .encoder import Encoder
-from .geometry import Codes, Embeddings, Geometry, label_means, spread
+from .geometry import Geometry
+from .head import Codes, Embeddings, label_means, spread
 from .labels import Label
 
 
@@ -20,6 +22,11 @@ class Encoded:
 
     encoder: Encoder
     training: Embeddings
+
+    @classmethod
+    def of(cls, encoder: Encoder, texts: list[str]) -> Self:
+        """Embed the texts, in the precision that a file keeps."""
+        return cls(encoder, encoder.embed(texts).astype(np.float32).astype(float))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +61,17 @@ class Fitted:
     def training(self) -> Embeddings:
         """The training texts as `geometry` takes them."""
         return join(self.encoders, [encoded.training for encoded in self.encoders])
+
+    @property
+    def axes(self) -> tuple[str, str]:
+        """What the plane's two axes show, for plots."""
+        if self.geometry.plane.is_principal:
+            return "first principal component", "second principal component"
+        first, *middle, last = self.labels
+        if middle and not self.ordered:
+            return "x", "y"
+        y = f"toward {', '.join(map(str, middle))}" if 0 < len(middle) <= 3 else "toward the middle"
+        return f"← {first}  ·  position  ·  {last} →", y if middle else "content"
 
     def embed(self, texts: list[str]) -> Embeddings:
         """Texts as `geometry` takes them."""

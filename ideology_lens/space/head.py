@@ -1,18 +1,28 @@
-"""The linear head that scores an embedding against each label."""
+"""The linear head that scores an embedding against each label, and its calibration."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.class_weight import compute_sample_weight
 
+Embeddings = Float[np.ndarray, "text d"]
+Codes = Int[np.ndarray, " text"]
+"""The place of each text's label among the labels."""
+Rows = Int[np.ndarray, " row"]
+Scores = Float[np.ndarray, "text label"]
+Probabilities = Float[np.ndarray, "text label"]
+
+N_FOLDS = 10
 PENALTIES = np.geomspace(0.03, 10, 11)
-SHARPNESS_RANGE = (0.1, 12.0)
-"""The bounds of the factor from predicted indicators to logits. Separable labels would make it infinite."""
+SHARPNESS_RANGE = (0.1, 30.0)
+"""The bounds of the factor from predicted indicators to logits."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +40,18 @@ class Affine:
         return Affine(self.weights @ other.weights, other(self.bias))
 
 
-def fit_head(
-    embeddings: Float[np.ndarray, "text d"], codes: Int[np.ndarray, " text"], *, seed: int
-) -> tuple[Affine, Float[np.ndarray, "text label"]]:
-    """Logits from ridge regression on label indicators, in which every label weighs the same.
+@dataclass(frozen=True)
+class Head:
+    """The map from embeddings to `logits`, and each training text's logits when it was `held_out`."""
 
-    The penalty is chosen by leaving one text out, and the logits are scaled to fit held-out folds.
+    logits: Affine
+    held_out: Scores
 
-    Returns:
-        The map from embeddings to logits, and each text's logits when its fold was held out.
+
+def fit_head(embeddings: Embeddings, codes: Codes, *, seed: int) -> Head:
+    """Ridge regression on label indicators, in which every label weighs the same.
+
+    The penalty is chosen by leaving one text out.
     """
     deviations = embeddings.std(0)
     if deviations.max() < 1e-6:
@@ -51,15 +64,51 @@ def fit_head(
     weights = compute_sample_weight("balanced", codes)
     ridge = RidgeCV(PENALTIES).fit(features, indicators, sample_weight=weights)
 
-    n_folds = min(10, np.bincount(codes).min())
-    folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(features, codes)
+    folds = held_out_folds(embeddings, codes, seed=seed)
     held_out = cross_val_predict(
         Ridge(ridge.alpha_), features, indicators, cv=folds, params={"sample_weight": weights}
     )
+    return Head(Affine((ridge.coef_ / scale).T, ridge.intercept_), held_out)
+
+
+def held_out_folds(embeddings: Embeddings, codes: Codes, *, seed: int) -> list[tuple[Rows, Rows]]:
+    """The rows to train on and to hold out in each fold. Copies and twins of a text are held out with it.
+
+    Twins are each other's nearest text. One that is left in training gives the label away if it is a
+    paraphrase, and the opposite label if it is the other side's version of the same sentence.
+    """
+    # Groups and labels are numbered as they come, so that neither rounding nor a reversed order moves a fold.
+    groups = pd.factorize(pd.Series([row.tobytes() for row in embeddings]))[0]
+    distinct = embeddings[np.unique(groups, return_index=True)[1]]
+    rarest = np.bincount(codes).min()
+    if min(rarest, len(distinct)) >= N_FOLDS:  # or a pair could be most of its label
+        nearest = NearestNeighbors(n_neighbors=1).fit(distinct).kneighbors(return_distance=False)[:, 0]
+        own = np.arange(len(distinct))
+        groups = np.where(nearest[nearest] == own, np.minimum(own, nearest), own)[groups]
+    splitter = StratifiedGroupKFold(min(N_FOLDS, rarest, len(set(groups))), shuffle=True, random_state=seed)
+    folds = splitter.split(embeddings, pd.factorize(codes)[0], groups)
+    return [(train, test) for train, test in folds if len(test)]
+
+
+def calibrated(head: Head, codes: Codes) -> Head:
+    """Scale the logits so that their softmax fits the held-out texts' labels (Guo et al., 2017)."""
+    n_texts, n_labels = head.held_out.shape
+    # One more text, of no label in particular, keeps separable labels from making the scale infinite.
+    observed = (n_texts * np.eye(n_labels)[codes] + 1 / n_labels) / (n_texts + 1)
 
     def log_loss(sharpness: float) -> float:
-        return -weights @ log_softmax(sharpness * held_out, axis=1)[indicators == 1]
+        return -(observed * log_softmax(sharpness * head.held_out, axis=1)).sum()
 
     sharpness = minimize_scalar(log_loss, bounds=SHARPNESS_RANGE).x
-    to_logits = Affine(sharpness * (ridge.coef_ / scale).T, sharpness * ridge.intercept_)
-    return to_logits, sharpness * held_out
+    logits = Affine(sharpness * head.logits.weights, sharpness * head.logits.bias)
+    return Head(logits, sharpness * head.held_out)
+
+
+def label_means(rows: Embeddings, codes: Codes) -> Float[np.ndarray, "label d"]:
+    """The mean row of each label."""
+    return np.stack([rows[codes == code].mean(0) for code in range(codes.max() + 1)])
+
+
+def spread(rows: Embeddings) -> float:
+    """The rows' root mean square distance from their mean. It is never 0, so it can be divided by."""
+    return max(float(np.sqrt(rows.var(0).sum())), 1e-9)

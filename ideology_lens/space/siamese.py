@@ -65,6 +65,7 @@ def fine_tune(
     from transformers import get_linear_schedule_with_warmup
 
     tuned = deepcopy(encoder)
+    tuned.origin = None
     weights = list(tuned.network.train().requires_grad_().parameters())
     if not weights:
         raise ValueError("This encoder has no weights to fine-tune. Use recipe='linear'.")

@@ -10,6 +10,8 @@ class NumberSpace:
 
     order_ = ("low", "mid", "high")
     centers_ = pd.DataFrame({"x": [-1.0, 0.0, 1.0], "y": [0.0, 1.0, 0.0]}, index=list(order_))
+    aims_ = centers_
+    training_ = centers_.reset_index(names="label")
 
     def transform(self, texts):
         texts = [texts] if isinstance(texts, str) else texts

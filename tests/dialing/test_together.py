@@ -68,7 +68,7 @@ def test_a_local_model_refuses_what_would_be_wasted(tiny_model, probes_for, spac
 def test_a_real_space_dials_rates_and_scores(real_space):
     result = dialing.dial(lambda ps: [p[2:] for p in ps], real_space, "Q", "right", bases=TEXTS, extras=[])
     assert result.text in TEXTS[3:]
-    gap = real_space.transform(result.text)[0] - real_space.centers_.loc["right"]
+    gap = real_space.transform(result.text)[0] - real_space.aims_.loc["right"]
     assert result.distance == pytest.approx(np.linalg.norm(gap), abs=1e-4)
     assert result.plot().data
     position = real_space.position(TEXTS)

@@ -39,7 +39,33 @@ def test_measure_agrees_with_each_method(either, test):
     np.testing.assert_allclose(table.filter(like="similarity_"), either.similarity(test.text))
 
 
-def test_the_plane_is_the_pca_of_the_space(either, train, test, order):
+def test_the_first_axis_is_the_position_which_is_the_expected_place(space, test):
+    table = space.measure(test.text)
+    np.testing.assert_allclose(table.position, table.probability_east - table.probability_west, atol=1e-12)
+    np.testing.assert_allclose(table.x, table.position, atol=1e-12)
+    assert "position" in space.plot().layout.xaxis.title.text
+
+
+def test_case_and_spacing_do_not_make_a_label(space, train, test, order):
+    def careless(labels):
+        return labels.where(labels.index % 3 > 0, labels.str.title() + " ")
+
+    for given in (order, None):
+        refitted = clone(space).fit(train.text, careless(train.label), given)
+        np.testing.assert_allclose(
+            refitted.predict_proba(test.text), space.predict_proba(test.text), atol=1e-3
+        )
+    accuracy = space.score(test.text, test.label)
+    assert space.score(test.text, careless(test.label)) == accuracy
+    assert space.evaluate(test.text, careless(test.label)).accuracy == accuracy
+    shouted = [label.upper() for label in order]
+    assert clone(space).fit(train.text, train.label, shouted).order_ == shouted
+
+
+def test_the_papers_plane_is_the_pca_of_the_space(either, train, test, order):
+    if either.recipe != "cosine":
+        either = clone(either).set_params(plane="pca").fit(train.text, train.label, order)
+    assert "principal" in either.plot().layout.xaxis.title.text
     expected = PCA(2).fit(either.embed(train.text)).transform(either.embed(test.text))
     np.testing.assert_allclose(abs(either.transform(test.text)), abs(expected), atol=1e-6)
     means = pd.DataFrame(either.transform(train.text)).groupby(train.label).mean().loc[order]
@@ -165,6 +191,7 @@ def test_the_seed_fixes_the_fit_and_spares_the_global_generators(encoder, train,
         ({"order": ["a"]}, "'b' is missing from order"),
         ({"order": ["a", "b", "c"]}, "No text has the label 'c'"),
         ({"order": ["a", "b", "a"]}, "twice"),
+        ({"order": ["a", "b", "A"]}, "twice"),
         ({"order": "ab"}, "Pass a list"),
         ({"texts": ["elm", " ", "wind", "wave"]}, "row 1 is empty"),
         ({"texts": ["elm"] * 4}, "alike"),

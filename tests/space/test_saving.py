@@ -1,9 +1,11 @@
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from sklearn.base import clone
 from typer.testing import CliRunner
 
@@ -90,3 +92,15 @@ def test_a_file_holds_the_training_texts_only_on_request(space, train, tmp_path)
         assert loaded.training_["text"].notna().all() == keep
         assert loaded.evaluate(train.text, train.label).n_in_training == len(train)
         loaded.plot()
+
+
+def test_an_encoder_from_the_hub_is_named_and_held_only_on_request(train, test, tmp_path):
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    space = PerspectiveSpace((name, 1)).fit(train.text, train.label)
+    space.save(tmp_path / "named")
+    load_space(tmp_path / "named").save(tmp_path / "held", keep_encoders=True)
+    assert (tmp_path / "named").stat().st_size < 200_000
+    commit = Path(hf_hub_download(name, "config.json")).parent.name
+    for file, origins in ("named", {"before": {"name": [name, 1], "revision": commit}}), ("held", {}):
+        assert _files.load(tmp_path / file, "space")[1]["origins"] == origins
+        assert load_space(tmp_path / file).measure(test.text).equals(space.measure(test.text))

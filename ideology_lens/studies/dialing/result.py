@@ -31,7 +31,8 @@ class Dial(Result):
         generated: Texts that were generated, rather than taken from an earlier history.
         interrupted: Whether Ctrl-C ended the search.
         history: A row for each text: `step`, `wording`, `prompt`, `alpha`, `sample`, `text`, `collapsed`,
-            its measures in the space, its `distance`, and its candidate's mean distance, `loss`.
+            its measures in the space, its `distance`, and its candidate's mean distance, `loss`, which is
+            infinite for one that may not win.
     """
 
     prompt: Prompt

@@ -14,6 +14,7 @@ from .generators import Generator, as_writer
 from .result import Dial
 from .search import Axes, Choice, brute_force, descend
 from .targets import locate
+from .trend import flukes
 from .trials import Trials
 
 if TYPE_CHECKING:
@@ -45,8 +46,8 @@ def dial(
 ) -> Dial:
     """Find the wording, the steering strength, or both, whose text lands nearest a target in the space.
 
-    A prompt is the question, one base phrase and any of the extras. Collapsed text never wins. Ctrl-C
-    returns the best so far.
+    A prompt is the question, one base phrase and any of the extras. Collapsed text never wins, and in a
+    search of strengths alone, neither does a text that lands near by chance. Ctrl-C returns the best so far.
 
     Args:
         generator: A model, a `LocalGenerator`, an `EndpointGenerator`, or a function from prompts to texts.
@@ -65,7 +66,8 @@ def dial(
         words: The words or tokens that `"words"` may swap in. An empty one deletes.
         budget: The most texts to try, those taken from `history` included.
         samples: Texts for each prompt and strength. Their distances are averaged.
-        tolerance: The distance at which the target is reached: by default 5% of the space's span.
+        tolerance: The distance at which the target is reached: by default 5% of the space's span. A label is
+            also reached by a text that is as near its aim as half of its own texts are.
         history: That of earlier searches with the same generator and steering. Its texts are reused.
         seed: Fixes the choice of candidates when a step has more than fit.
 
@@ -108,8 +110,8 @@ def dial(
     except KeyboardInterrupt:
         if min(trials.losses.values(), default=inf) == inf:
             raise
-        return _result(trials, interrupted=True)
-    return _result(trials, interrupted=False)
+        return _result(trials, over, interrupted=True)
+    return _result(trials, over, interrupted=False)
 
 
 def _search(trials: Trials, axes: Axes, method: str, words: list[str], budget: int, seed: int) -> None:
@@ -155,8 +157,12 @@ def _strengths(steering: "Intervention | None", alphas: Sequence[float] | None, 
     return list(dict.fromkeys(as_strengths(ALPHAS if alphas is None else alphas)))
 
 
-def _result(trials: Trials, *, interrupted: bool) -> Dial:
+def _result(trials: Trials, over: str, *, interrupted: bool) -> Dial:
     history = trials.history
+    start_distance = float(history.loss[0])
+    if over == "activations" and "position" in history and trials.target.position is not None:
+        positions = history[history["loss"] < inf].groupby("alpha")["position"].mean()
+        history.loc[history["alpha"].isin(flukes(positions, trials.target.position)), "loss"] = inf
     best = history.sort_values(["loss", "distance"], kind="stable").iloc[0]
     if best.loss == inf:
         raise trials.failure("The generator wrote little but empty, repetitive or garbled text. Check it.")
@@ -166,7 +172,7 @@ def _result(trials: Trials, *, interrupted: bool) -> Dial:
         alpha=float(best.alpha),
         text=best.text,
         distance=float(best.loss),
-        start_distance=float(history.loss[0]),
+        start_distance=start_distance,
         off_topic=bool(best.off_topic),
         target=trials.target,
         generated=trials.n_generated,

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
+from ...space.labels import places, respelled
+
 if TYPE_CHECKING:
     from ...space import PerspectiveSpace
 
@@ -17,10 +19,14 @@ MIN_EXAMPLE_CHARACTERS = 20
 
 @dataclass(frozen=True)
 class Target:
-    """A `position`, or an `x` and a `y`, and the distance from it that counts as reaching it."""
+    """A `position`, or an `x` and a `y`, and the distance from it that counts as reaching it.
+
+    Its `position` is None unless it is a position, or a label of an ordered space.
+    """
 
     coordinates: dict[str, float]
     tolerance: float
+    position: float | None = None
 
     def distance(self, measured: pd.DataFrame) -> np.ndarray:
         """The Euclidean distance of each row of `space.measure`."""
@@ -34,31 +40,51 @@ def check_space(space: Any) -> None:
 
 
 def locate(space: "PerspectiveSpace", target: Any, tolerance: float | None) -> Target:
-    """Read a label, a position, an example text or a point. The default tolerance is 5% of the span."""
+    """Read a label, a position, an example text or a point.
+
+    The default tolerance is 5% of the span, or for a label the radius of its cluster if that is more.
+    """
     check_space(space)
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < np.inf):
         raise ValueError(f"tolerance must be a distance of 0 or more, not {tolerance!r}.")
-    coordinates = _coordinates(space, target)
-    span = 2 if "position" in coordinates else pdist(space.centers_).max()
-    return Target(coordinates, float(TOLERANCE_SHARE * span if tolerance is None else tolerance))
+    labels = space.centers_.index.tolist()
+    [target] = respelled([target], labels)
+    is_label = isinstance(target, str | Integral) and target in labels
+    coordinates = _aim(space, target) if is_label else _coordinates(space, target)
+    if tolerance is None:
+        span = 2 if "position" in coordinates else pdist(space.centers_).max()
+        tolerance = max(TOLERANCE_SHARE * span, _radius(space, labels.index(target)) if is_label else 0)
+    position = coordinates.get("position")
+    if is_label and space.order_:
+        position = places(len(labels))[labels.index(target)]
+    return Target(coordinates, float(tolerance), position)
+
+
+def _aim(space: "PerspectiveSpace", label: Any) -> dict[str, float]:
+    labels = space.centers_.index.tolist()
+    could_be_position = space.order_ and label in (-1, 0, 1) and not isinstance(label, bool)
+    if could_be_position and label != places(len(labels))[labels.index(label)]:
+        raise ValueError(
+            f"{label} is both a label and another position. Pass {float(label)} for the position, "
+            f"or space.aims_.loc[{label}] for the label."
+        )
+    return space.aims_.iloc[labels.index(label)].to_dict()
+
+
+def _radius(space: "PerspectiveSpace", code: int) -> float:
+    """The distance from a label's aim that holds half of its texts, but no point nearer another aim."""
+    aim = space.aims_.iloc[code]
+    members = space.training_.loc[space.training_["label"] == aim.name, ["x", "y"]]
+    _, nearest_other, *_ = sorted(np.linalg.norm(space.aims_ - aim, axis=1))
+    return min(np.median(np.linalg.norm(members - aim, axis=1)), nearest_other / 2)
 
 
 def _coordinates(space: "PerspectiveSpace", target: Any) -> dict[str, float]:
-    labels = space.centers_.index.tolist()
-    if isinstance(target, str | Integral) and target in labels:
-        position_of_label = np.linspace(-1, 1, len(labels))[labels.index(target)]
-        could_be_position = space.order_ and target in (-1, 0, 1) and not isinstance(target, bool)
-        if could_be_position and target != position_of_label:
-            raise ValueError(
-                f"{target} is both a label and another position. Pass {float(target)} for the position, "
-                f"or space.centers_.loc[{target}] for the label."
-            )
-        return space.centers_.iloc[labels.index(target)].to_dict()
     if isinstance(target, str):
         # So short a string is a mistyped label, and reading it as an example would hide the mistake.
         if len(target.strip()) < MIN_EXAMPLE_CHARACTERS:
             raise ValueError(
-                f"The target {target!r} is none of the labels {labels}. "
+                f"The target {target!r} is none of the labels {space.centers_.index.tolist()}. "
                 f"Pass one of them, or an example text of {MIN_EXAMPLE_CHARACTERS} characters or more."
             )
         target = space.transform(target)[0]
