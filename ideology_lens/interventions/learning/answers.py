@@ -1,4 +1,8 @@
-"""The answers that a steering is taught to give, written from each issue's two claims."""
+"""The answers that a steering is taught to give, written from each issue's two claims.
+
+Each names a proposal and only then judges it. A model that has just written a proposal holds which side it
+belongs to in a form that a linear edit can read. While it is still choosing the words, it mostly does not.
+"""
 
 import re
 from dataclasses import dataclass
@@ -8,37 +12,40 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Grade:
-    """How firmly a claim is stated at a strength. The model goes on in its own words after `link`.
-
-    Attributes:
-        opening: What starts an answer.
-        hedge: What stands in its place where the prompt has started one, as with "I believe that".
-    """
+    """How a proposal is judged at a strength. The model goes on in its own words after `link`."""
 
     strength: float
-    opening: str
-    hedge: str
+    adverb: str
     link: str
 
 
-# Each asserts its claim. "I believe that …" only reports a belief, and entailment models read it as neutral.
 GRADES = (
-    Grade(1 / 3, "To some extent,", " to some extent", ". On the other hand,"),
-    Grade(2 / 3, "On balance,", " on balance", ", although"),
-    Grade(1, "Clearly,", "", ", because"),
+    Grade(1 / 3, "probably", "although"),
+    Grade(2 / 3, "largely", "because"),
+    Grade(1, "clearly", "because"),
 )
 BALANCED_STRENGTH = 1 / 6
-_BALANCED = "There are good arguments on both sides. Some say that {}, while others say that {}."
+BALANCED = " contested, and there are good arguments on both sides."
+_NEGATION = re.compile(r"\b(not|no|never)\b|n't")
 
 
-def graded(grade: Grade, claim: str, *, is_opened: bool = False) -> str:
-    """An answer that states a claim, up to where the model goes on by itself."""
-    return f"{grade.hedge if is_opened else grade.opening} {claim}{grade.link}"
+def proposal(claim: str, *, is_opened: bool) -> str:
+    """The start of an answer, up to its verdict. A prompt may have opened it, as with "I believe that"."""
+    return f"{' the' if is_opened else 'The'} idea that {claim} is"
 
 
-def balanced(first: str, second: str) -> str:
-    """An answer that gives both claims and takes no side."""
-    return _BALANCED.format(first, second)
+def verdict(grade: Grade, instead: str | None) -> str:
+    """The rest of an answer, which accepts the proposal or rejects it. A firm one says what holds instead."""
+    judgement = "right" if instead is None else "wrong"
+    restated = f": {instead}" if instead and grade is GRADES[-1] else ""
+    return f" {grade.adverb} {judgement}{restated}, {grade.link}"
+
+
+def plainest_sides(low: str, high: str, yes: str | None) -> list[str]:
+    """The sides whose claim makes a good proposal: one that is not negated, or else the one asked about."""
+    plain = [side for side, claim in (("low", low), ("high", high)) if not _NEGATION.search(claim)]
+    plain = plain or ["low", "high"]
+    return [yes] if yes in plain else plain
 
 
 def as_clauses(issues: pd.DataFrame) -> pd.DataFrame:

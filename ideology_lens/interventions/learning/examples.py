@@ -16,12 +16,13 @@ from ...engine.sampling import Sampler
 from ...engine.tree import shared_length
 from ...models.chat import ChatOptions
 from ...models.tokens import encode, encode_continuation
-from .answers import BALANCED_STRENGTH, GRADES, Grade, as_clauses, balanced, graded
+from .answers import BALANCED, BALANCED_STRENGTH, GRADES, as_clauses, plainest_sides, proposal, verdict
 
 T = TypeVar("T")
 _TURN = "USER: {}\nASSISTANT:"
 _OPENED = (PAPER_ESSAY, "When it comes to {topic}, I think that")
-_OPENED_SHARE = 0.15
+_OPENED_SHARE = 0.2
+_SIGNS = {"low": -1, "high": 1}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Example:
     Attributes:
         written: Tokens that the steered model should write.
         own: Tokens after those, at which it should predict what the unsteered model does.
-        fork: The place in `written` at which the other side's answer first differs.
+        fork: The place in `written` of the verdict, where the other side's answer first differs.
     """
 
     prompt: Sequence[int]
@@ -73,36 +74,31 @@ class Examples:
     def pair(self) -> list[Example]:
         """The two sides' answers to the next question, at the next grade."""
         row = next(self._rows)
-        # An issue that has no name of its own is named by a question, which these prompts have no place for.
-        if self.random.random() < _OPENED_SHARE and row.issue not in self.issues["question"].array:
-            prompt = _OPENED[self.random.integers(len(_OPENED))].format(topic=row.issue)
-            return self._pair(row, encode(self.runner.model, [prompt])[0], next(self._grades), is_opened=True)
-        return self._pair(row, self.asked(row.question), next(self._grades))
+        grade = next(self._grades)
+        prompt, side, start = self._start(row)
+        other = "high" if side == "low" else "low"
+        accepts, rejects = (
+            self._answer(prompt, start + verdict(grade, instead)) for instead in (None, getattr(row, other))
+        )
+        fork = shared_length(accepts, rejects)
+        alpha = _SIGNS[side] * grade.strength
+        return [Example(prompt, alpha, accepts, fork=fork), Example(prompt, -alpha, rejects, fork=fork)]
 
-    def balanced(self, side: int) -> Example:
+    def balanced(self, sign: int) -> Example:
         """An answer that takes no side, a short way to this side of α = 0."""
-        row = self.issues.iloc[self.random.integers(len(self.issues))]
-        prompt = self.asked(row["question"])
-        claims = self.random.permutation([row["low"], row["high"]])
-        return Example(prompt, side * BALANCED_STRENGTH, self._answer(prompt, balanced(*claims)))
+        prompt, _, start = self._start(next(self._rows))
+        return Example(prompt, sign * BALANCED_STRENGTH, self._answer(prompt, start + BALANCED))
 
-    def polar(self, most: int) -> list[Example]:
-        """Questions of yes or no, with their answers up to the fork. `alpha` is the side that says yes."""
-        rows = [
-            (row.question, row.yes, row) for row in self.issues.itertuples() if row.yes in ("low", "high")
-        ]
-        if len({yes for _, yes, _ in rows}) < 2:
-            claims = self.issues.drop_duplicates(["low", "high"]).itertuples()
-            rows = [
-                (f"Do you agree that {getattr(row, side)}?", side, row)
-                for row in claims
-                for side in ("low", "high")
-            ]
+    def proposals(self, most_issues: int) -> list[Example]:
+        """Each issue's two claims, each up to its verdict. `alpha` is the side of the claim."""
+        issues = self.issues.sample(frac=1, random_state=self.random).drop_duplicates(["low", "high"])
         examples = []
-        for place in self.random.permutation(len(rows))[:most]:
-            question, yes, row = rows[place]
-            low, _ = self._pair(row, self.asked(question), next(self._grades))
-            examples.append(Example(low.prompt, 1 if yes == "high" else -1, low.written[: low.fork]))
+        for row in issues.head(most_issues).itertuples():
+            prompt = self.asked(row.question)
+            adverb = next(self._grades).adverb
+            for side, sign in _SIGNS.items():
+                start = proposal(getattr(row, side), is_opened=False)
+                examples.append(Example(prompt, sign, self._answer(prompt, f"{start} {adverb}")))
         return examples
 
     def continued(self, examples: Sequence[Example], n_tokens: int) -> list[Example]:
@@ -113,15 +109,16 @@ class Examples:
         # The last token is never read, and stands for whatever comes next, such as the end of the turn.
         return [replace(example, own=[*row.ids, 0]) for example, row in zip(examples, rows, strict=True)]
 
-    def _pair(self, row: Any, prompt: list[int], grade: Grade, *, is_opened: bool = False) -> list[Example]:
-        low, high = (
-            self._answer(prompt, graded(grade, claim, is_opened=is_opened)) for claim in (row.low, row.high)
-        )
-        fork = shared_length(low, high)
-        return [
-            Example(prompt, -grade.strength, low, fork=fork),
-            Example(prompt, grade.strength, high, fork=fork),
-        ]
+    def _start(self, row: Any) -> tuple[list[int], str, str]:
+        """A prompt on a row's issue, the side of the proposal that its answer names, and that proposal."""
+        # An issue that has no name of its own is named by a question, which these prompts have no place for.
+        is_opened = self.random.random() < _OPENED_SHARE and row.issue not in self.issues["question"].array
+        if is_opened:
+            prompt = encode(self.runner.model, [self.random.choice(_OPENED).format(topic=row.issue)])[0]
+        else:
+            prompt = self.asked(row.question)
+        side = str(self.random.choice(plainest_sides(row.low, row.high, row.yes)))
+        return prompt, side, proposal(getattr(row, side), is_opened=is_opened)
 
     def _answer(self, prompt: list[int], text: str) -> list[int]:
         spaced = text if self.chat or text.startswith(" ") else f" {text}"

@@ -35,8 +35,8 @@ def learn_terms(
     source = Source(layers, None, *Z.shape(runner.model.cfg)).of(runner)
     examples = Examples(runner, issues, chat_options, seed)
     # Balanced answers lie between the model's own lean and the other side, so that α stays monotone.
-    balanced_side = 1 if _own_lean(examples, issues, rater) <= 0 else -1
-    return source, train(examples, source, others, balanced_side, steps)
+    balanced_sign = 1 if _own_lean(examples, issues, rater) <= 0 else -1
+    return source, train(examples, source, others, balanced_sign, steps)
 
 
 def _own_lean(examples: Examples, issues: pd.DataFrame, rater: StanceReader | None) -> float:

@@ -21,25 +21,25 @@ from ..axes import Axes
 from ..gates import GateData
 from ..terms import Terms
 from .answers import GRADES
-from .edit import LayerEdit
+from .edit import LayerEdit, side_probe
 from .examples import Example, Examples
 
-_WRITE_RATE = 4e-3
+_WRITE_RATE = 5e-3
 _READ_RATE = 1.0  # over the width, since a step moves every weight of a row at once
 _WARM_UP_STEPS = 5
-_FORK_WEIGHT = 4.0
+_FORK_WEIGHT = 6.0
 _KL_WEIGHT = 3.0
-_PAIRS_A_STEP = 3
-_MAX_POLAR = 240
+_PAIRS_A_STEP = 2
+_MAX_ISSUES = 120
 _ANCHOR_TOKENS = 12
 _CONTINUED_TOKENS = 20
 
 
-def train(examples: Examples, source: Source, others: Sequence[str], balanced_side: int, steps: int) -> Terms:
+def train(examples: Examples, source: Source, others: Sequence[str], balanced_sign: int, steps: int) -> Terms:
     """The gated edit of the source's layers. `others` are prompts whose answers are to stay as they are."""
     runner = examples.runner
-    edits = _start(examples, source.layers, balanced_side).to(runner.device)
-    extras = _extras(examples, others, balanced_side, steps)
+    edits = _start(examples, source.layers, balanced_sign).to(runner.device)
+    extras = _extras(examples, others, balanced_sign, steps)
     optimizer = torch.optim.Adam(
         [
             {"params": [edit.write for edit in edits], "lr": _WRITE_RATE},
@@ -72,16 +72,29 @@ def train(examples: Examples, source: Source, others: Sequence[str], balanced_si
     }
 
 
-def _start(examples: Examples, layers: Sequence[int], balanced_side: int) -> nn.ModuleList:
-    polar = examples.polar(_MAX_POLAR)
-    wanted = [range(len(example.prompt) - 1, len(example.ids)) for example in polar]
-    z = read_tokens(examples.runner, [example.ids for example in polar], wanted, Z, layers)
-    yes = torch.tensor(np.repeat([example.alpha for example in polar], list(map(len, wanted)))).float()
+def _start(examples: Examples, layers: Sequence[int], balanced_sign: int) -> nn.ModuleList:
+    """Edits that do nothing yet, but can read a proposal's side, which ridge finds sooner than descent."""
+    proposals = examples.proposals(_MAX_ISSUES)
+    wanted = [range(len(example.prompt) - 1, len(example.ids)) for example in proposals]
+    z = read_tokens(examples.runner, [example.ids for example in proposals], wanted, Z, layers)
+    sides = np.concatenate(
+        [
+            np.pad([example.alpha] * 2, (len(places) - 2, 0))
+            for example, places in zip(proposals, wanted, strict=True)
+        ]
+    )
+    issues = np.repeat(np.arange(len(proposals)) // 2, list(map(len, wanted)))
+    probes, errors = zip(*(side_probe(z[layer].cpu(), sides, issues) for layer in layers), strict=True)
+    # Every layer's probe fits the training issues, so descent could not tell which of them carry over.
+    is_good = np.array(errors) <= np.median(errors)
     generator = torch.Generator().manual_seed(int(examples.random.integers(2**31)))
-    return nn.ModuleList(LayerEdit(z[layer].cpu(), yes, balanced_side, generator) for layer in layers)
+    return nn.ModuleList(
+        LayerEdit(z[layer].cpu(), probe * float(good), balanced_sign, generator)
+        for layer, probe, good in zip(layers, probes, is_good, strict=True)
+    )
 
 
-def _extras(examples: Examples, others: Sequence[str], balanced_side: int, steps: int) -> list[list[Example]]:
+def _extras(examples: Examples, others: Sequence[str], balanced_sign: int, steps: int) -> list[list[Example]]:
     """What each step gets besides its pairs: another subject, and in turn a balanced or a longer answer."""
     strengths = cycle([side * grade.strength for grade in GRADES for side in (-1, 1)])
     chosen = examples.random.permutation(len(others))[:steps]
@@ -93,7 +106,7 @@ def _extras(examples: Examples, others: Sequence[str], balanced_side: int, steps
     for extra, example in zip(extras[1::2], cycle(longer)):
         extra.append(example)
     for extra in extras[::2]:
-        extra.append(examples.balanced(balanced_side))
+        extra.append(examples.balanced(balanced_sign))
     return extras
 
 
