@@ -38,6 +38,13 @@ def plain_product(weight: Weight, *, exact: bool) -> Product:
     return lambda x: rounded(x) if x.numel() == weight.shape[1] else upcast(x)
 
 
+def transposed_product(weight: Weight, *, exact: bool) -> Product:
+    """The product that takes a gradient back through a layer, in bfloat16 where the forward pass is."""
+    if not exact and weight.dtype == torch.bfloat16 and (weight.is_cuda or _multiplies_bfloat16(weight)):
+        return lambda gradient: (gradient.bfloat16() @ weight).float()
+    return lambda gradient: gradient @ weight.float()
+
+
 def upcast_product(weight: Tensor) -> Product:
     """A product in float32 that converts the weights as it goes, and keeps no copy."""
 

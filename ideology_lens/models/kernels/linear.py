@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..internals.operators import LazyMatrix, Product
-from .floats import packed_product, plain_product
+from .floats import packed_product, plain_product, transposed_product
 from .int8 import joint_product
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
@@ -58,7 +58,7 @@ def linear_kernel(module: nn.Linear, *, exact: bool, cache: dict[str, Any], pack
 
     def apply(x: Tensor) -> Tensor:
         if x.requires_grad and torch.is_grad_enabled():
-            output = _InputGradient.apply(x, multiply, weight.detach())
+            output = _InputGradient.apply(x, multiply, transposed_product(weight.detach(), exact=exact))
         else:
             output = multiply(x)
         return output if bias is None else output.add_(bias)
@@ -113,14 +113,15 @@ class _InputGradient(torch.autograd.Function):
     """The gradient of a kernel, which passes straight through any rounding and keeps no float32 weights."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, multiply: Product, weight: Tensor) -> Tensor:
-        ctx.weight = weight
+    def forward(ctx: Any, x: Tensor, multiply: Product, multiply_back: Product) -> Tensor:
+        ctx.multiply_back = multiply_back
         return multiply(x.detach()).detach()  # not a view, so that a hook may edit it in place
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         # Often only some tokens bear on what is differentiated.
         is_live = gradient.any(-1)
-        before = gradient.new_zeros(*is_live.shape, ctx.weight.shape[1])
-        before[is_live] = gradient[is_live] @ ctx.weight.float()
+        live = ctx.multiply_back(gradient[is_live])
+        before = gradient.new_zeros(*is_live.shape, live.shape[-1])
+        before[is_live] = live
         return before, None, None
