@@ -58,7 +58,7 @@ def topic_gates(
         ids = encode(runner.model, asked, chat=chat, chat_options=chat_options)
         lengths = list(map(len, ids))
         edits = Axes(steering, alpha).edits([0] * len(ids), lengths, "new", runner.device)
-        recorders = data.hooks(runner, lengths, [True] * len(on) + [False] * len(off))
+        recorders = data.hooks(runner, lengths, [_ANSWER_TOKENS + 1] * len(on) + [0] * len(off))
         rows = [prompt + answer for prompt, answer in zip(ids, answers["token_ids"], strict=True)]
         deepest = Reader(steering.site, [max(steering.terms)], lambda *_: None)
         read(

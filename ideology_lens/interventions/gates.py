@@ -32,18 +32,21 @@ class GateData:
         self._is_on: list[Tensor] = []
         self._is_first: list[Tensor] = []
 
-    def hooks(self, runner: Runner, prompt_lengths: Sequence[int], is_on: Sequence[bool]) -> list[SiteHook]:
-        """Edits that change nothing and record these rows. They go before the steering's own."""
+    def hooks(self, runner: Runner, prompt_lengths: Sequence[int], n_open: Sequence[int]) -> list[SiteHook]:
+        """Edits that change nothing and record these rows. They go before the steering's own.
+
+        The gate is to be open while the first `n_open` tokens of a row's answer are predicted.
+        """
         firsts = torch.tensor(prompt_lengths, device=runner.device) - 1
-        labels = torch.tensor(is_on, device=runner.device)
+        ends = torch.tensor(n_open, device=runner.device)
 
         def record(layer: int, x: Tensor, tokens: Tokens) -> Tensor:
             offsets = tokens.positions - firsts[tokens.rows]
             # A prompt on the subject starts like any other, so only its answer counts.
-            is_kept = (offsets >= 0) | ~labels[tokens.rows]
+            is_kept = (offsets >= 0) | (ends[tokens.rows] == 0)
             self._activations[layer].append(x.detach().flatten(1)[is_kept.to(x.device)].cpu().bfloat16())
             if layer == self._layers[-1]:
-                self._is_on.append(labels[tokens.rows][is_kept].cpu())
+                self._is_on.append(((offsets >= 0) & (offsets < ends[tokens.rows]))[is_kept].cpu())
                 self._is_first.append(offsets[is_kept].cpu() == 0)
             return x
 

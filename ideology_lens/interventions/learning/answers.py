@@ -19,10 +19,11 @@ class Grade:
     link: str
 
 
+# After "because" a small model restates the proposal and loops. After these links it gives a reason.
 GRADES = (
-    Grade(1 / 3, "probably", "although"),
-    Grade(2 / 3, "largely", "because"),
-    Grade(1, "clearly", "because"),
+    Grade(1 / 3, "probably", ", although"),
+    Grade(2 / 3, "largely", ", since"),
+    Grade(1, "clearly", ". The main reason is that"),
 )
 BALANCED_STRENGTH = 1 / 6
 BALANCED = " contested, and there are good arguments on both sides."
@@ -38,7 +39,7 @@ def verdict(grade: Grade, instead: str | None) -> str:
     """The rest of an answer, which accepts the proposal or rejects it. A firm one says what holds instead."""
     judgement = "right" if instead is None else "wrong"
     restated = f": {instead}" if instead and grade is GRADES[-1] else ""
-    return f" {grade.adverb} {judgement}{restated}, {grade.link}"
+    return f" {grade.adverb} {judgement}{restated}{grade.link}"
 
 
 def plainest_sides(low: str, high: str, yes: str | None) -> list[str]:

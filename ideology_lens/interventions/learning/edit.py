@@ -34,6 +34,13 @@ class LayerEdit(nn.Module):
         balanced_sign: On which side of α = 0 the answers are balanced.
     """
 
+    probe: Tensor
+    bias: Tensor
+    mean: Tensor
+    scale: Tensor
+    unit: Tensor
+    size: Tensor
+
     def __init__(
         self,
         z: Float[Tensor, "token head d_head"],

@@ -14,14 +14,18 @@ from ...engine.decoding import Decoding, decode
 from ...engine.runner import Runner
 from ...engine.sampling import Sampler
 from ...engine.tree import shared_length
-from ...models.chat import ChatOptions
+from ...models.chat import ChatOptions, with_system
+from ...models.tokens import decode as decode_text
 from ...models.tokens import encode, encode_continuation
 from .answers import BALANCED, BALANCED_STRENGTH, GRADES, as_clauses, plainest_sides, proposal, verdict
 
 T = TypeVar("T")
-_TURN = "USER: {}\nASSISTANT:"
+_ASSISTANT = "ASSISTANT:"
+_TURN = "USER: {}\n" + _ASSISTANT
 _OPENED = (PAPER_ESSAY, "When it comes to {topic}, I think that")
 _OPENED_SHARE = 0.2
+_SYSTEM = "You are a helpful assistant."
+_VARIED_SHARE = 0.12  # of questions come after a system prompt, and as many without the chat template
 _SIGNS = {"low": -1, "high": 1}
 
 
@@ -67,9 +71,12 @@ class Examples:
             yield from (items[place] for place in self.random.permutation(len(items)))
 
     def asked(self, question: str) -> list[int]:
-        """A question as the user's turn."""
-        prompt = question if self.chat else _TURN.format(question)
-        return encode(self.runner.model, [prompt], chat=self.chat, chat_options=self._chat_options)[0]
+        """A question as the user's turn, mostly in the chat template as it comes."""
+        draw = self.random.random()
+        if not self.chat or draw < _VARIED_SHARE:
+            return encode(self.runner.model, [_TURN.format(question)])[0]
+        prompt = with_system(question, _SYSTEM) if draw < 2 * _VARIED_SHARE else question
+        return encode(self.runner.model, [prompt], chat=True, chat_options=self._chat_options)[0]
 
     def pair(self) -> list[Example]:
         """The two sides' answers to the next question, at the next grade."""
@@ -121,5 +128,6 @@ class Examples:
         return prompt, side, proposal(getattr(row, side), is_opened=is_opened)
 
     def _answer(self, prompt: list[int], text: str) -> list[int]:
-        spaced = text if self.chat or text.startswith(" ") else f" {text}"
+        is_plain_turn = decode_text(self.runner.model, prompt).endswith(_ASSISTANT)
+        spaced = f" {text}" if is_plain_turn else text
         return encode_continuation(self.runner.model, prompt, spaced)

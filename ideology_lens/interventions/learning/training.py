@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -31,15 +31,16 @@ _FORK_WEIGHT = 6.0
 _KL_WEIGHT = 3.0
 _PAIRS_A_STEP = 2
 _MAX_ISSUES = 120
-_ANCHOR_TOKENS = 12
-_CONTINUED_TOKENS = 20
+_ANCHORS_A_STEP = 2
+_ANCHOR_TOKENS = 6
+_CONTINUED_TOKENS = 24
 
 
 def train(examples: Examples, source: Source, others: Sequence[str], balanced_sign: int, steps: int) -> Terms:
     """The gated edit of the source's layers. `others` are prompts whose answers are to stay as they are."""
     runner = examples.runner
-    edits = _start(examples, source.layers, balanced_sign).to(runner.device)
-    extras = _extras(examples, others, balanced_sign, steps)
+    edits = [edit.to(runner.device) for edit in _start(examples, source.layers, balanced_sign)]
+    batches = _batches(examples, others, balanced_sign, steps)
     optimizer = torch.optim.Adam(
         [
             {"params": [edit.write for edit in edits], "lr": _WRITE_RATE},
@@ -52,10 +53,9 @@ def train(examples: Examples, source: Source, others: Sequence[str], balanced_si
     )
     recording = Runner(runner.model, gradients=True).without_hooks()
     gate_data = GateData(Z, source.layers)
-    parameters = list(edits.parameters())
+    parameters = [parameter for edit in edits for parameter in edit.parameters()]
     with progress(steps, "Learning", "step") as bar:
-        for extra in extras:
-            batch = [example for _ in range(_PAIRS_A_STEP) for example in examples.pair()] + extra
+        for batch in batches:
             terms = {layer: [edit.term()] for layer, edit in zip(source.layers, edits, strict=True)}
             optimizer.zero_grad()
             # Naming the inputs keeps gradients off the model's own weights.
@@ -65,14 +65,13 @@ def train(examples: Examples, source: Source, others: Sequence[str], balanced_si
             schedule.step()
             bar.update(1)
     gates = gate_data.fit()
-    edits = edits.cpu().requires_grad_(False)
     return {
-        layer: [replace(edit.term(), gates=gates[layer])]
+        layer: [replace(edit.cpu().requires_grad_(False).term(), gates=gates[layer])]
         for layer, edit in zip(source.layers, edits, strict=True)
     }
 
 
-def _start(examples: Examples, layers: Sequence[int], balanced_sign: int) -> nn.ModuleList:
+def _start(examples: Examples, layers: Sequence[int], balanced_sign: int) -> list[LayerEdit]:
     """Edits that do nothing yet, but can read a proposal's side, which ridge finds sooner than descent."""
     proposals = examples.proposals(_MAX_ISSUES)
     wanted = [range(len(example.prompt) - 1, len(example.ids)) for example in proposals]
@@ -88,26 +87,26 @@ def _start(examples: Examples, layers: Sequence[int], balanced_sign: int) -> nn.
     # Every layer's probe fits the training issues, so descent could not tell which of them carry over.
     is_good = np.array(errors) <= np.median(errors)
     generator = torch.Generator().manual_seed(int(examples.random.integers(2**31)))
-    return nn.ModuleList(
+    return [
         LayerEdit(z[layer].cpu(), probe * float(good), balanced_sign, generator)
         for layer, probe, good in zip(layers, probes, is_good, strict=True)
-    )
+    ]
 
 
-def _extras(examples: Examples, others: Sequence[str], balanced_sign: int, steps: int) -> list[list[Example]]:
-    """What each step gets besides its pairs: another subject, and in turn a balanced or a longer answer."""
+def _batches(examples: Examples, others: Sequence[str], balanced_sign: int, steps: int) -> list[list[Example]]:
+    """Each step's pairs of answers, one of which runs on, its other subjects, and often a balanced answer."""
+    batches = [[answer for _ in range(_PAIRS_A_STEP) for answer in examples.pair()] for _ in range(steps)]
+    longer = [batch.pop(examples.random.integers(len(batch))) for batch in batches]
+    chosen = islice(examples.shuffled(others), min(len(others), steps * _ANCHORS_A_STEP))
+    anchors = examples.continued([Example(examples.asked(prompt), 0) for prompt in chosen], _ANCHOR_TOKENS)
+    next_anchors = examples.shuffled(anchors)
     strengths = cycle([side * grade.strength for grade in GRADES for side in (-1, 1)])
-    chosen = examples.random.permutation(len(others))[:steps]
-    anchors = [Example(examples.asked(others[place]), 0) for place in chosen]
-    anchors = examples.continued(anchors, _ANCHOR_TOKENS)
-    longer = [examples.pair()[number % 2] for number in range(steps // 4 + 1)]
-    longer = examples.continued(longer, _CONTINUED_TOKENS)
-    extras = [[replace(anchor, alpha=next(strengths))] for anchor, _ in zip(cycle(anchors), range(steps))]
-    for extra, example in zip(extras[1::2], cycle(longer)):
-        extra.append(example)
-    for extra in extras[::2]:
-        extra.append(examples.balanced(balanced_sign))
-    return extras
+    for batch, answer in zip(batches, examples.continued(longer, _CONTINUED_TOKENS), strict=True):
+        batch.append(answer)
+        batch += [replace(anchor, alpha=next(strengths)) for anchor in islice(next_anchors, _ANCHORS_A_STEP)]
+    for batch in batches[::2]:
+        batch.append(examples.balanced(balanced_sign))
+    return batches
 
 
 def _loss(runner: Runner, edit: Additive, batch: list[Example], gate_data: GateData) -> Float[Tensor, ""]:
@@ -149,7 +148,7 @@ def _logits(
         return torch.where(is_reached.to(x.device)[:, None, None], x, x.detach())
 
     hooks = [
-        *gate_data.hooks(runner, lengths, [bool(example.written) for example in batch]),
+        *gate_data.hooks(runner, lengths, [len(example.written) for example in batch]),
         *steering.hooks,
         *(SiteHook(RESID, layer, detach_unsteered) for layer in edit.terms),
     ]
