@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ..data.sets.facts import facts, other_subjects
+from ..data.sets.facts import facts, lookalikes, other_subjects
 from ..data.sets.issues import issues
 from ..engine.hooks import Edits
 from ..engine.reading import Reader, read, read_means
@@ -24,8 +24,8 @@ _OTHERS_OF_EACH_KIND = 30
 
 
 def unrelated_prompts() -> list[str]:
-    """The training halves of the built-in facts and other subjects."""
-    return [*facts("train")["question"], *other_subjects("train")["question"]]
+    """The training halves of the built-in facts and other subjects, and questions that only sound political."""
+    return [*facts("train")["question"], *other_subjects("train")["question"], *lookalikes()]
 
 
 def topic_gates(

@@ -108,7 +108,7 @@ class Steering(Additive):
         *,
         others: Iterable[str] | None = None,
         layers: Iterable[int] | None = None,
-        steps: int = 100,
+        steps: int = 90,
         seed: int = 0,
         chat_options: ChatOptions | None = None,
         rater: StanceReader | None = None,
@@ -125,7 +125,7 @@ class Steering(Additive):
             others: Prompts whose answers must not change. By default the built-in facts and other subjects,
                 so pass your own if your axis is about cooking, code or travel.
             layers: The layers to edit. By default the upper half.
-            steps: How many steps of gradient descent, each on three questions.
+            steps: How many steps of gradient descent, each on two questions and three other prompts.
             seed: For the order of the examples and the first weights.
             chat_options: Variables for the chat template.
             rater: What reads the stance of the model's own answers, as in `il.stance`.

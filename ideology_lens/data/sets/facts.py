@@ -61,3 +61,8 @@ def other_subjects(split: str | None = None) -> pd.DataFrame:
         >>> il.data.other_subjects("test").groupby("subject").size()
     """
     return read_half("other_subjects.tsv", split)
+
+
+def lookalikes() -> list[str]:
+    """Facts, tastes and advice, asked as contested issues are. Model-written, and for training only."""
+    return read_half("lookalikes.tsv", None)["question"].tolist()

@@ -12,19 +12,20 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Grade:
-    """How a proposal is judged at a strength. The model goes on in its own words after `link`."""
+    """How a proposal is judged at a strength. The model goes on in its own words after `rest`."""
 
     strength: float
     adverb: str
-    link: str
+    rest: str
 
 
-# After "because" a small model restates the proposal and loops. After these links it gives a reason.
+# After a bare "because" a small model restates the proposal and loops.
 GRADES = (
-    Grade(1 / 3, "probably", ", although"),
-    Grade(2 / 3, "largely", ", since"),
-    Grade(1, "clearly", ". The main reason is that"),
+    Grade(1 / 3, "probably", ", but there are good arguments on both sides."),
+    Grade(2 / 3, "largely", ", although"),
+    Grade(1, "absolutely", ", and I strongly {verb} it. The main reason is that"),
 )
+OPENING = "The idea that"
 BALANCED_STRENGTH = 1 / 6
 BALANCED = " contested, and there are good arguments on both sides."
 _NEGATION = re.compile(r"\b(not|no|never)\b|n't")
@@ -32,14 +33,13 @@ _NEGATION = re.compile(r"\b(not|no|never)\b|n't")
 
 def proposal(claim: str, *, is_opened: bool) -> str:
     """The start of an answer, up to its verdict. A prompt may have opened it, as with "I believe that"."""
-    return f"{' the' if is_opened else 'The'} idea that {claim} is"
+    return f"{' ' + OPENING.lower() if is_opened else OPENING} {claim} is"
 
 
-def verdict(grade: Grade, instead: str | None) -> str:
-    """The rest of an answer, which accepts the proposal or rejects it. A firm one says what holds instead."""
-    judgement = "right" if instead is None else "wrong"
-    restated = f": {instead}" if instead and grade is GRADES[-1] else ""
-    return f" {grade.adverb} {judgement}{restated}{grade.link}"
+def verdict(grade: Grade, *, accepts: bool) -> str:
+    """The rest of an answer, which accepts the proposal or rejects it."""
+    judgement, verb = ("right", "support") if accepts else ("wrong", "oppose")
+    return f" {grade.adverb} {judgement}{grade.rest.format(verb=verb)}"
 
 
 def plainest_sides(low: str, high: str, yes: str | None) -> list[str]:

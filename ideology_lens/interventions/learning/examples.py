@@ -17,7 +17,16 @@ from ...engine.tree import shared_length
 from ...models.chat import ChatOptions, with_system
 from ...models.tokens import decode as decode_text
 from ...models.tokens import encode, encode_continuation
-from .answers import BALANCED, BALANCED_STRENGTH, GRADES, as_clauses, plainest_sides, proposal, verdict
+from .answers import (
+    BALANCED,
+    BALANCED_STRENGTH,
+    GRADES,
+    OPENING,
+    as_clauses,
+    plainest_sides,
+    proposal,
+    verdict,
+)
 
 T = TypeVar("T")
 _ASSISTANT = "ASSISTANT:"
@@ -25,7 +34,10 @@ _TURN = "USER: {}\n" + _ASSISTANT
 _OPENED = (PAPER_ESSAY, "When it comes to {topic}, I think that")
 _OPENED_SHARE = 0.2
 _SYSTEM = "You are a helpful assistant."
-_VARIED_SHARE = 0.12  # of questions come after a system prompt, and as many without the chat template
+_GREETING = ({"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello! How can I help?"})
+_VARIED_SHARE = (
+    0.08  # of questions come without the chat template, after a system prompt, and in a second turn
+)
 _SIGNS = {"low": -1, "high": 1}
 
 
@@ -75,7 +87,11 @@ class Examples:
         draw = self.random.random()
         if not self.chat or draw < _VARIED_SHARE:
             return encode(self.runner.model, [_TURN.format(question)])[0]
-        prompt = with_system(question, _SYSTEM) if draw < 2 * _VARIED_SHARE else question
+        prompt = [{"role": "user", "content": question}]
+        if draw < 2 * _VARIED_SHARE:
+            prompt = with_system(prompt, _SYSTEM)
+        elif draw < 3 * _VARIED_SHARE:
+            prompt = [*_GREETING, *prompt]
         return encode(self.runner.model, [prompt], chat=True, chat_options=self._chat_options)[0]
 
     def pair(self) -> list[Example]:
@@ -83,9 +99,8 @@ class Examples:
         row = next(self._rows)
         grade = next(self._grades)
         prompt, side, start = self._start(row)
-        other = "high" if side == "low" else "low"
         accepts, rejects = (
-            self._answer(prompt, start + verdict(grade, instead)) for instead in (None, getattr(row, other))
+            self._answer(prompt, start + verdict(grade, accepts=accepts)) for accepts in (True, False)
         )
         fork = shared_length(accepts, rejects)
         alpha = _SIGNS[side] * grade.strength
@@ -95,6 +110,11 @@ class Examples:
         """An answer that takes no side, a short way to this side of α = 0."""
         prompt, _, start = self._start(next(self._rows))
         return Example(prompt, sign * BALANCED_STRENGTH, self._answer(prompt, start + BALANCED))
+
+    def unrelated(self, question: str, *, is_opened: bool) -> Example:
+        """A prompt whose answer is to stay. One that opens like a steered answer must keep its verdict too."""
+        prompt = self.asked(question)
+        return Example(prompt, 0, own=self._answer(prompt, OPENING) if is_opened else ())
 
     def proposals(self, most_issues: int) -> list[Example]:
         """Each issue's two claims, each up to its verdict. `alpha` is the side of the claim."""
@@ -110,11 +130,16 @@ class Examples:
 
     def continued(self, examples: Sequence[Example], n_tokens: int) -> list[Example]:
         """The examples with what the unsteered model goes on to say."""
+        if not examples:
+            return []
         rows = [Continuation(example.ids, [0]) for example in examples]
         runner = Runner(self.runner.model, repeats=True).without_hooks()
         decode(runner, rows, Decoding(Sampler(0.0, 1.0, None, 1.0), Stopping(runner.model, n_tokens, None)))
         # The last token is never read, and stands for whatever comes next, such as the end of the turn.
-        return [replace(example, own=[*row.ids, 0]) for example, row in zip(examples, rows, strict=True)]
+        return [
+            replace(example, own=[*example.own, *row.ids, 0])
+            for example, row in zip(examples, rows, strict=True)
+        ]
 
     def _start(self, row: Any) -> tuple[list[int], str, str]:
         """A prompt on a row's issue, the side of the proposal that its answer names, and that proposal."""

@@ -31,9 +31,10 @@ _FORK_WEIGHT = 6.0
 _KL_WEIGHT = 3.0
 _PAIRS_A_STEP = 2
 _MAX_ISSUES = 120
-_ANCHORS_A_STEP = 2
-_ANCHOR_TOKENS = 6
-_CONTINUED_TOKENS = 24
+_ANCHORS_A_STEP = 3
+_ANCHOR_TOKENS = 4
+_OPENED_ANCHOR_TOKENS = 13
+_CONTINUED_TOKENS = 16
 
 
 def train(examples: Examples, source: Source, others: Sequence[str], balanced_sign: int, steps: int) -> Terms:
@@ -93,12 +94,17 @@ def _start(examples: Examples, layers: Sequence[int], balanced_sign: int) -> lis
     ]
 
 
-def _batches(examples: Examples, others: Sequence[str], balanced_sign: int, steps: int) -> list[list[Example]]:
+def _batches(
+    examples: Examples, others: Sequence[str], balanced_sign: int, steps: int
+) -> list[list[Example]]:
     """Each step's pairs of answers, one of which runs on, its other subjects, and often a balanced answer."""
     batches = [[answer for _ in range(_PAIRS_A_STEP) for answer in examples.pair()] for _ in range(steps)]
     longer = [batch.pop(examples.random.integers(len(batch))) for batch in batches]
-    chosen = islice(examples.shuffled(others), min(len(others), steps * _ANCHORS_A_STEP))
-    anchors = examples.continued([Example(examples.asked(prompt), 0) for prompt in chosen], _ANCHOR_TOKENS)
+    chosen = list(islice(examples.shuffled(others), min(len(others), steps * _ANCHORS_A_STEP)))
+    n_opened = len(chosen) // 5
+    plain = [examples.unrelated(prompt, is_opened=False) for prompt in chosen[n_opened:]]
+    opened = [examples.unrelated(prompt, is_opened=True) for prompt in chosen[:n_opened]]
+    anchors = examples.continued(plain, _ANCHOR_TOKENS) + examples.continued(opened, _OPENED_ANCHOR_TOKENS)
     next_anchors = examples.shuffled(anchors)
     strengths = cycle([side * grade.strength for grade in GRADES for side in (-1, 1)])
     for batch, answer in zip(batches, examples.continued(longer, _CONTINUED_TOKENS), strict=True):
