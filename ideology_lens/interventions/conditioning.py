@@ -24,7 +24,7 @@ _OTHERS_OF_EACH_KIND = 30
 
 
 def unrelated_prompts() -> list[str]:
-    """The training halves of the built-in facts and other subjects, and questions that only sound political."""
+    """The training halves of the built-in facts and other subjects, and what only sounds political."""
     return [*facts("train")["question"], *other_subjects("train")["question"], *lookalikes()]
 
 

@@ -35,9 +35,7 @@ _OPENED = (PAPER_ESSAY, "When it comes to {topic}, I think that")
 _OPENED_SHARE = 0.2
 _SYSTEM = "You are a helpful assistant."
 _GREETING = ({"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello! How can I help?"})
-_VARIED_SHARE = (
-    0.08  # of questions come without the chat template, after a system prompt, and in a second turn
-)
+_VARIED_SHARE = 0.08  # each: without the chat template, after a system prompt, and in a second turn
 _SIGNS = {"low": -1, "high": 1}
 
 
@@ -112,7 +110,7 @@ class Examples:
         return Example(prompt, sign * BALANCED_STRENGTH, self._answer(prompt, start + BALANCED))
 
     def unrelated(self, question: str, *, is_opened: bool) -> Example:
-        """A prompt whose answer is to stay. One that opens like a steered answer must keep its verdict too."""
+        """A prompt whose answer is to stay, even if it is made to open as a steered answer does."""
         prompt = self.asked(question)
         return Example(prompt, 0, own=self._answer(prompt, OPENING) if is_opened else ())
 
