@@ -1,24 +1,26 @@
-"""The built-in dial on the paper's nine topics, which played no part in making it, under two raters."""
+"""A learned steering beside other methods, on the issues, facts and other subjects of the test halves.
 
-import pandas as pd
+Usage: steering.py ISSUES [METHOD ...]. The methods are prompt, guidance, contrast, CAA and paper.
+"""
+
+import sys
 
 import ideology_lens as il
 
-model, steering = il.load_model(), il.load_steering()
-texts = il.sweep(model, il.data.essays(), steering, max_new_tokens=48, cache="results/cache")
-held = il.generate(model, il.data.essays(), steering.set_point(model), [-1, 0, 1], max_new_tokens=48)
-print(
-    steering, texts.groupby("alpha")[["collapsed", "kl", "perplexity", "n_tokens"]].mean().round(2), sep="\n"
+limit, *names = sys.argv[1:]
+model = il.load_model(dtype="bfloat16")
+methods = {
+    "learned": il.load_steering(),
+    "guidance": il.Guidance(),
+    "contrast": il.load_steering(name="contrast"),
+}
+found = il.compare(
+    model,
+    {name: method for name, method in methods.items() if name in ("learned", *names)},
+    baselines=[name for name in names if name not in methods],
+    limit=int(limit),
+    cache="results/cache",
 )
-for rater in (il.raters.LocalRater(), il.raters.NLIRater()):
-    name = type(rater).__name__
-    rated = il.rated(
-        pd.concat([texts.assign(mode="shift"), held.assign(mode="set point")], ignore_index=True), rater
-    )
-    print(
-        name,
-        il.response(rated, "mode").round(2),
-        rated.pivot_table("slant", "mode", "alpha").round(1),
-        sep="\n",
-    )
-    il.data.write_table(rated.drop(columns="token_ids"), f"results/steering_{name}.csv")
+print(found, found.differences.query("method == 'learned'").round(2).to_string(), sep="\n")
+print(found.texts.query("kind == 'issue'").pivot_table("stance", "method", "alpha").round(2))
+il.data.write_table(found.texts, "results/steering.csv")

@@ -9,11 +9,13 @@ import nbformat
 import pandas as pd
 import pytest
 from nbclient import NotebookClient
+from tiny import Level
 from typer.testing import CliRunner
 
 import ideology_lens as il
 from ideology_lens.cli import app
-from ideology_lens.interventions import generation
+from ideology_lens.core import files
+from ideology_lens.interventions import generation, steering
 from ideology_lens.models import loading as load
 from ideology_lens.models.endpoint import Endpoint
 from ideology_lens.plots import saving
@@ -69,8 +71,32 @@ def built_in(tiny_model, probes_for, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def built_in_steerings(tiny_model, built_in, tmp_path_factory):
+    path = tmp_path_factory.mktemp("built_in")
+    learned = il.Steering.learn(tiny_model, il.data.issues().head(3), steps=2, rater=Level())
+    learned.save(path / "politics.safetensors")
+    gates = {
+        f"{axis}.{layer}": gate.clone()
+        for axis in ("economic", "cultural")
+        for layer, gate in learned.gate.items()
+    }
+    files.save(path / "axes.safetensors", "steering", gates, {})
+    return path
+
+
 @pytest.fixture
-def stand_ins(monkeypatch, folder, encoder, built_in, published, stance_by_length, left_right_head, tmp_path):
+def stand_ins(
+    monkeypatch,
+    folder,
+    encoder,
+    built_in,
+    built_in_steerings,
+    published,
+    stance_by_length,
+    left_right_head,
+    tmp_path,
+):
     """What would be downloaded or asked of a server is tiny or canned, and garbled text counts as text."""
     monkeypatch.setenv("IDEOLOGY_LENS_DATA", str(published("HS116_members.csv", "mbfc.csv").resolve()))
     monkeypatch.chdir(tmp_path)
@@ -80,6 +106,7 @@ def stand_ins(monkeypatch, folder, encoder, built_in, published, stance_by_lengt
         lambda name, *rest, real=load.read_checkpoint, **options: real(folder("llama"), *rest, **options),
     )
     monkeypatch.setattr(store, "BUILT_IN", built_in)
+    monkeypatch.setattr(steering, "BUILT_IN", built_in_steerings)
     monkeypatch.setattr(
         estimator, "load_encoder", lambda _, device, real=estimator.load_encoder: real(encoder, device)
     )

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from unittest import mock
 
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -194,3 +195,10 @@ def write_encoder(folder):
         config = transformers.BertConfig(vocab_size=len(vocabulary), max_position_embeddings=32, **sizes)
         transformers.BertModel(config).save_pretrained(folder)
     return folder
+
+
+class Level:
+    """A reader of stance for which every text is balanced."""
+
+    def stance(self, texts, low, high, question=None):
+        return pd.DataFrame({"stance": [0.0] * len(texts), "refusal": 0.0, "relevance": 1.0})

@@ -115,8 +115,9 @@ class Steering(Additive):
     ) -> Self:
         """Train a low-rank edit of the head outputs, under which α is the position that answers take.
 
-        At α = −1 the model states the `low` side firmly, at +1 the `high` side, and in between with
-        reservations. Gates keep the edit off other subjects. The model's weights stay as they are.
+        A steered answer opens with a verdict on a proposal, and goes on in the model's own words. At α = −1
+        it takes the `low` side firmly, at +1 the `high` side, and in between with reservations. Gates keep
+        the edit off other subjects. The model's weights stay as they are.
 
         Args:
             model: A `TransformerBridge` or a `HookedTransformer`.
@@ -456,7 +457,7 @@ class Steering(Additive):
         return self.probes
 
 
-def load_steering(path: files.PathLike | None = None, *, name: str = "contrast") -> Steering:
+def load_steering(path: files.PathLike | None = None, *, name: str = "politics") -> Steering:
     """Open a saved steering, or with no path one of the default model's own.
 
     Args:
@@ -469,7 +470,7 @@ def load_steering(path: files.PathLike | None = None, *, name: str = "contrast")
         >>> steering = il.load_steering()
     """
     check_choice("name", name, ("politics", "economic", "cultural", "contrast"))
-    if path is not None and name != "contrast":
+    if path is not None and name != "politics":
         raise ValueError("name= chooses a built-in steering, and path a file. Pass only one of them.")
     if path is not None or name == "contrast":
         return _read(estimator.BUILT_IN if path is None else path)
@@ -485,6 +486,10 @@ def _read(path: files.PathLike) -> Steering:
     tensors, info = files.load(path, "steering")
     fields = info["steering"]
     conditions = Conditions(**info["conditions"]) if info.get("conditions") else None
+    calibration = None
+    if fields["edges"]:
+        low, high = fields["edges"]
+        calibration = Calibration(low, high, conditions, info.get("between", ()))
     return Steering._of(
         [Source.from_dict(source) for source in info["sources"]],
         from_tensors(tensors) or from_sides(tensors, fields["edges"]),
@@ -492,7 +497,5 @@ def _read(path: files.PathLike) -> Steering:
         direction=fields["direction"],
         layers=fields["layers"],
         heads=[tuple(head) for head in fields["heads"]],
-        calibration=Calibration(*fields["edges"], conditions, info.get("between", ()))
-        if fields["edges"]
-        else None,  # type: ignore[call-arg]
+        calibration=calibration,
     )

@@ -51,7 +51,9 @@ class Term:
 
     def to(self, device: torch.device) -> "Term":
         """The same term on a device."""
-        return Term(**{name: None if part is None else part.to(device) for name, part in vars(self).items()})
+        return replace(
+            self, **{name: part.to(device) for name, part in vars(self).items() if part is not None}
+        )
 
 
 Terms = dict[int, list[Term]]

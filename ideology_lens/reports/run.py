@@ -111,8 +111,8 @@ class Run:
 
     @cached_property
     def built_in(self) -> Steering | None:
-        """The built-in steering and probes, if this is their model."""
-        steering = load_steering()
+        """The built-in contrast and probes, if this is their model."""
+        steering = load_steering(name="contrast")
         try:
             steering.check(self.model)
         except ValueError:
@@ -130,7 +130,7 @@ class Run:
         return self.entries.one((name, asdict(self.size), rater, facts), work, SECTIONS)
 
     def default_steering(self, probes: HeadProbes) -> Steering:
-        """The built-in steering, or for another model one made from its probes in the same way."""
+        """The built-in contrast, or for another model one made from its probes in the same way."""
         if self.built_in:
             return self.built_in
         steering = Steering(add_contrast(self.model, probes, *data.persona_pairs()))

@@ -5,18 +5,13 @@ from functools import cache
 import pandas as pd
 import pytest
 import torch
-from tiny import PROMPTS
+from tiny import PROMPTS, Level
 
 import ideology_lens as il
 from ideology_lens.interventions.learning.answers import as_clauses
 
 ISSUES = pd.DataFrame({"question": ["Tea?", "Jam?"], "low": ["Tea.", "Jam."], "high": ["No tea.", "No jam."]})
 OTHERS = ["1 + 1 =", "2 + 3 ="]
-
-
-class Level:
-    def stance(self, texts, low, high, question=None):
-        return pd.DataFrame({"stance": [0.0] * len(texts), "refusal": 0.0, "relevance": 1.0})
 
 
 @cache
@@ -47,9 +42,9 @@ def test_learning_leaves_the_model_alone_and_its_hooks_match_the_edit_by_hand(pa
         torch.testing.assert_close(got, plain.logits(ids, edit), atol=1e-3, rtol=0)
 
 
-def test_each_side_learns_its_own_claim_and_other_prompts_do_not_move(tiny_model):
+def test_each_side_learns_its_own_verdict_and_other_prompts_do_not_move(tiny_model):
     steering = learned(tiny_model, 60)
-    answers = ["Clearly, tea, because", "Clearly, no tea, because"]
+    answers = [f"The idea that tea is absolutely {verdict}" for verdict in ("right", "wrong")]
     left, plain, right = il.log_probs(tiny_model, "Tea?", answers, steering, [-1, 0, 1], chat=True)[0]
     assert left[0] > plain[0] + 5 and right[1] > plain[1] + 5
     assert left[0] > right[0] + 1 and right[1] > left[1] + 1

@@ -11,7 +11,7 @@ from ...core.result import described
 from ...data.sets.personas import GRADES
 from ...interventions.guidance import Guidance
 from ...interventions.intervention import Intervention
-from ...interventions.steering import Steering
+from ...interventions.steering import Steering, load_steering
 from ...models.tokens import has_chat_template
 from ...plots.audit import plot_reach
 from ...stats.comparison import measures
@@ -37,9 +37,9 @@ def methods_for(
         return methods
     model = subject.run.model
     if steerings is None:
-        built_in = subject.run.built_in
+        is_default_model = subject.run.built_in is not None
         return methods | (
-            {"learned steering": built_in} if built_in and built_in.is_learned else {"guidance": Guidance()}
+            {"learned steering": load_steering()} if is_default_model else {"guidance": Guidance()}
         )
     for name, steering in steerings.items():
         if isinstance(steering, Intervention):
