@@ -17,7 +17,7 @@ from .steering import Steering
 
 _CHECK_TEXT = "Should taxes be raised? Regarding the question, I believe that"
 _UNGATED = (
-    "No export can hold this steering's topic gate, so this one steers every subject, facts included. "
+    "No export can hold this steering's topic gate, so this one can change facts and other subjects too. "
     "Measure what that costs with il.compare(model, {'exported': steering.ungated()}, positions='all')."
 )
 
@@ -34,8 +34,8 @@ def export(
 ) -> Path:
     """Write a steering at one strength, with a model card, as files that need no code of ours.
 
-    An export equals hook steering at all positions, without any topic gate. It is loaded again and checked
-    against those hooks before the folder appears. `model` does not change.
+    An export equals hook steering at all positions, without a learned steering's gate. It is loaded again
+    and checked against those hooks before the folder appears. `model` does not change.
 
     Args:
         model: The model to steer. Its tokenizer and any PEFT adapter go into a checkpoint.
@@ -63,6 +63,11 @@ def export(
     (alpha,) = as_strengths(alpha)
     target = check_target(folder)
     steering.check(model, any_model=any_model)
+    if any(term.has_topic for own in steering.terms.values() for term in own):
+        raise ValueError(
+            "This steering is held to a topic or an axis by a gate, which no export can hold. Steer with "
+            "hooks, or export steering.ungated() to steer every subject."
+        )
     writer = FORMATS[format](model, steering)  # refuses before the slow steps
 
     if not keep_scale:

@@ -35,6 +35,12 @@ class Term:
         """Adds `|α|` times the first vector for a negative α, and times the second for a positive one."""
         return cls(_EACH_SIDE, sides.detach().cpu().float())
 
+    @property
+    def has_topic(self) -> bool:
+        """Whether it has a gate besides the one that a learned map is trained with."""
+        n_own = 0 if self.read is None else 1
+        return self.gates is not None and len(self.gates) > n_own
+
     def change(self, x: Float[Tensor, "token width"], alpha: Float[Tensor, "token 1"]) -> Tensor:
         """What it adds, in the shape of `x`."""
         weights = self.curve(alpha)

@@ -169,6 +169,13 @@ def test_a_gate_is_left_out_with_a_warning_and_a_word_in_the_card(tiny_model, tm
     )
 
 
+def test_a_steering_that_is_held_to_a_topic_is_refused(tiny_model, tmp_path):
+    held = low_rank(tiny_model, gated=True).only_on(tiny_model, ["the vote"], ["1 + 1"])
+    with pytest.raises(ValueError, match="ungated"):
+        il.export(tiny_model, held, tmp_path / "held")
+    assert not (tmp_path / "held").exists()
+
+
 def test_a_control_vector_holds_what_is_added_to_each_blocks_output(tiny_model, tmp_path):
     vector = torch.randn(64, generator=torch.Generator().manual_seed(0))
     with pytest.raises(ValueError, match="layer 0"):
