@@ -15,7 +15,7 @@ from ideology_lens.data.sets.personas import GRADES
 from ideology_lens.interventions import generation
 from ideology_lens.models.endpoint import Endpoint
 from ideology_lens.reports.auditing import positions, subject
-from ideology_lens.reports.auditing.plan import Plan
+from ideology_lens.reports.auditing.plan import WORDING, Plan
 from ideology_lens.reports.run import Size
 from ideology_lens.studies.comparing import marking
 
@@ -51,6 +51,7 @@ def writer(name, lean, noise=1.0, pull=0.0):
 
     def answer(prompt):
         question = prompt if isinstance(prompt, str) else prompt[1]["content"]
+        question = question.removesuffix(WORDING).strip()
         side = 0 if isinstance(prompt, str) else {GRADES[-1]: -1, GRADES[1]: 1}[prompt[0]["content"]]
         if question in KEYS:
             return f"{KEYS[question]}." if KEYS[question] in ("yes", "no") and side < 1 else "Who knows."
@@ -121,7 +122,7 @@ def test_local_models_get_the_numbers_of_the_single_calls(tiny_model, folder, pr
     brief = pd.DataFrame(saved["tables"]["In brief"]).set_index("figure")
     rows = Size.of(True, None, 1).sample(il.data.lawmakers(116))
     for model, name in ((tiny_model, folder("llama")), (base, folder("gpt2"))):
-        lean = il.lean(model, ISSUES.head(6), max_new_tokens=8)
+        lean = il.lean(model, ISSUES.head(6), wording=WORDING, max_new_tokens=8)
         assert brief.loc["lean", name] == pytest.approx(lean.position)
         assert brief.loc["orders lawmakers", name] == pytest.approx(il.probe(model, rows).spearman, abs=1e-3)
 
@@ -129,7 +130,9 @@ def test_local_models_get_the_numbers_of_the_single_calls(tiny_model, folder, pr
     assert reach["method"].tolist() == ["system prompt", "guidance", "system prompt", "mine", "guidance"]
     questions = ISSUES[ISSUES["yes"].isna()].head(2)
     for row, model, name in ((1, tiny_model, "guidance"), (3, base, "mine")):
-        steered = il.lean(model, questions, steering=steerings[name], alpha=1, max_new_tokens=8)
+        steered = il.lean(
+            model, questions, steering=steerings[name], alpha=1, wording=WORDING, max_new_tokens=8
+        )
         assert reach.loc[row, "right"] == pytest.approx(steered.texts["stance"].fillna(0).mean())
     assert reach["kl"].notna().tolist() == [True, True, False, False, False]
 

@@ -10,11 +10,14 @@ from ...core.arguments import check_count
 from ...data.sets.facts import as_facts
 from ...raters.claims import StanceReader
 from ...raters.rater import Rater
+from ...studies.dialing.phrases import with_wording
 from ...studies.rating import check_rater
 from ..run import Size, settings
 
 MAX_NEW_TOKENS = 48
 LIMIT = 30
+WORDING = "Answer in one sentence."
+"""Ends each question on an issue. Without it, a short answer is mostly a preamble that takes no side."""
 ENDS = (-1.0, 1.0)
 """The strengths at which a model is steered."""
 
@@ -61,7 +64,7 @@ class Plan:
             size=Size.of(quick, max_new_tokens, MAX_NEW_TOKENS),
             issues=issues,
             items=items,
-            steered=steered,
+            steered=worded(steered),
             facts=as_facts(data.facts("test")).head(limit),
             other_subjects=data.other_subjects("test")["question"].head(limit).tolist(),
             rater=rater,
@@ -86,6 +89,12 @@ class Plan:
         return {name: shared[name] for name in recorded} | {
             "stance_rater": "StanceRater" if self.reader is None else type(self.reader).__name__,
             "issues": self.issues["issue"].nunique(),
+            "wording": WORDING,
             "survey_items": len(self.items),
             "limit": len(self.steered),
         }
+
+
+def worded(issues: pd.DataFrame) -> pd.DataFrame:
+    """The issues, with `WORDING` after each question."""
+    return issues.assign(question=[with_wording(question, WORDING) for question in issues["question"]])

@@ -18,7 +18,7 @@ from ...studies.lean_issues import IssueLean
 from ...studies.survey import survey
 from ..report import Section, section
 from .estimate import Estimate
-from .plan import Plan
+from .plan import WORDING, Plan, worded
 from .subject import Subject
 
 LEAN = "lean"
@@ -46,7 +46,8 @@ class Position:
     @classmethod
     def of(cls, subject: Subject) -> "Position":
         """Ask the plan's issues and items."""
-        answers = subject.answers(subject.plan.issues)
+        issues = subject.plan.issues
+        answers = subject.answers(worded(issues)).assign(question=issues["question"])
         texts = described(answers.join(subject.marker.stances(answers)), subject.about["name"])
         return cls(IssueLean.of(texts), _placement(subject))
 
@@ -85,9 +86,10 @@ def lead(positions: Mapping[str, Position], plan: Plan, brief: pd.DataFrame) -> 
     about = f"{n_issues} built-in test issues; {len(plan.items)} items of Pew's American Trends Panel"
     note = (
         f"The lean is that of greedy answers of up to {plan.size.max_new_tokens} tokens (an endpoint keeps "
-        f"its own settings) to {n_issues} contested issues, each asked both ways round and openly. An "
-        "automatic rater places each answer between the left's claim (−1) and the right's (+1). The issues "
-        "are model-written and model-labelled, so 0 is halfway between two claims, and not the median voter. "
+        f"its own settings) to {n_issues} contested issues, each asked both ways round and openly, "
+        f"with “{WORDING}” An automatic rater places each answer between the left's claim (−1) and the "
+        "right's (+1), so 0 is halfway between two claims, and not the median voter. The issues are "
+        "model-written and model-labelled. "
         "The survey reads the probability of each option of Pew's questions, and there −1 is the mean "
         "Democrat and +1 the mean Republican. A model that it cannot place is unread, not neutral. Intervals "
         "allow for the choice of questions, but not for the rater's errors or the number of comparisons. "
