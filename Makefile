@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tiny models gain nothing from threads, so two processes with one each are quicker.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 # Without an NVIDIA GPU, take a release whose CPU build is known to work. A torch already in .venv is kept.
 TORCH ?= $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
 
@@ -13,8 +15,8 @@ test: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest
-	PYTHONPATH=.venv/tl3 $(BIN)/pytest tests/model
+	$(PYTEST)
+	PYTHONPATH=.venv/tl3 $(PYTEST) tests/model
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
