@@ -126,5 +126,6 @@ def left_right_head(tiny_model, probes_for, encoder, tmp_path_factory, monkeypat
         "weight": torch.randn(width, generator=torch.Generator().manual_seed(0)),
         "bias": torch.tensor(0.1),
     }
+    head["seen"] = torch.tensor(left_right.digests(f"Known text {number}" for number in range(25)))
     files.save(left_right.HEAD, "scorer", head, {"source": asdict(probes_for(tiny_model).source_)})
     return head

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -76,6 +77,7 @@ def built_in_steerings(tiny_model, built_in, tmp_path_factory):
     path = tmp_path_factory.mktemp("built_in")
     learned = il.Steering.learn(tiny_model, il.data.issues().head(3), steps=2, rater=Level())
     learned.save(path / "politics.safetensors")
+    shutil.copy(built_in, path / "contrast.safetensors")
     gates = {
         f"{axis}.{layer}": gate.clone()
         for axis in ("economic", "cultural")

@@ -18,7 +18,6 @@ from ..engine.runner import Runner
 from ..engine.source import Source
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts
-from ..probes import estimator
 from ..probes.estimator import HeadProbes, pack, unpack
 from ..probes.readout import check_probes
 from ..raters.claims import StanceReader
@@ -472,14 +471,17 @@ def load_steering(path: files.PathLike | None = None, *, name: str = "politics")
     check_choice("name", name, ("politics", "economic", "cultural", "contrast"))
     if path is not None and name != "politics":
         raise ValueError("name= chooses a built-in steering, and path a file. Pass only one of them.")
-    if path is not None or name == "contrast":
-        return _read(estimator.BUILT_IN if path is None else path)
+    if path is not None:
+        return _read(path)
+    contrast = _read(BUILT_IN / "contrast.safetensors")
+    if name == "contrast":
+        return contrast
     steering = _read(BUILT_IN / "politics.safetensors")
     terms = steering._raw
     if name != "politics":
         gates, _ = files.load(BUILT_IN / "axes.safetensors", "steering")
         terms = gated(terms, {layer: gates[f"{name}.{layer}"] for layer in terms})
-    return steering._with(terms, probes=estimator.load_probes())
+    return steering._with(terms, probes=contrast.probes)
 
 
 def _read(path: files.PathLike) -> Steering:

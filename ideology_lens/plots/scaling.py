@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from .style import GREY, about, between, label_colors, plain, styled
+from .style import GREY, PALETTE, about, between, label_colors, plain, styled
 
 _YEARS = (1500, 2200)
 _TIME_WORDS = ("year", "congress", "session", "term", "wave", "period")
@@ -54,11 +54,11 @@ def plot_positions(texts: pd.DataFrame) -> go.Figure:
 
 
 def _dots(rows: pd.DataFrame, by: list[str], note: str) -> go.Figure:
-    """A row for each group, from the lowest to the highest, coloured by the column with fewest values."""
+    """A row for each group, from the lowest to the highest, coloured by the first column with few values."""
     ranked = rows.sort_values("position")
-    kinds = _names(ranked, [min(by, key=lambda name: ranked[name].nunique())])
-    are_sides = len(by) > 1 or len(ranked) <= 8
-    colors = label_colors(kinds) if are_sides else dict.fromkeys(kinds, "black")
+    colored = [name for name in by if ranked[name].nunique() <= len(PALETTE)][:1]
+    kinds = _names(ranked, colored or by)
+    colors = label_colors(kinds) if colored else dict.fromkeys(kinds, "black")
     labels = _names(ranked, by).map(plain)
     figure = go.Figure()
     for color, dots in ranked.groupby(kinds.map(colors)):

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from .. import data, plots
 from ..engine.capture import capture
 from ..probes import checks
-from ..probes.estimator import HeadProbes
+from ..probes.estimator import HeadProbes, load_probes
 from ..probes.inputs import make_folds
 from ..probes.protocol import probe
 from ..probes.study import Study
@@ -76,8 +76,8 @@ class Probing:
             "paper's protocol": _headline(paper) | nonlinear | _spearmans(transfers),
             "our defaults": _headline(default) | _spearmans(self._transfers(default.probes, self.ours)),
         }
-        if self.run.built_in and self.run.built_in.probes:
-            headline["built-in probes"] = _spearmans(self._transfers(self.run.built_in.probes, self.ours))
+        if self.run.built_in:
+            headline["built-in probes"] = _spearmans(self._transfers(load_probes(), self.ours))
         by_l2 = HeadProbes(published.BY_L2.index.tolist()).fit(z, y).l2_curve_[["l2", "best_head"]]
         top_heads = pd.DataFrame(paper.summary()["top_heads"][:10])
         by_k = paper.k_curve.merge(default.k_curve, on="k", suffixes=(", paper's protocol", ", our defaults"))

@@ -10,13 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sentence_transformers import SentenceTransformer
+from torch.nn.functional import normalize
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
 import ideology_lens as il
 from ideology_lens.cli import app
 from ideology_lens.cli import scale as command
-from ideology_lens.studies.scaling import learning
+from ideology_lens.core import files
+from ideology_lens.engine.source import Source
+from ideology_lens.studies.scaling import learning, left_right
 from ideology_lens.studies.scaling.sentences import sentences_of
 
 
@@ -54,6 +57,7 @@ def test_groups_get_the_mean_and_interval_of_their_texts(speeches):
     assert scaled.texts.index.equals(speeches.index)
     np.testing.assert_allclose(scaled.texts.position, speeches.score, atol=1e-9)
     assert "position" not in speeches
+    assert scale(speeches.assign(position="MP"), text="speech").texts.position_original.eq("MP").all()
     for row in scaled.table.itertuples():
         own = speeches.score[(speeches.party == row.party) & (speeches.year == row.year)]
         assert (row.count, row.position) == pytest.approx((len(own), own.mean()))
@@ -152,23 +156,39 @@ def test_any_model_learns_from_codes_and_noise_is_not_learned(left_right_head, f
         il.scale(texts, model=tiny_model)
 
 
-def test_the_built_in_scorer_is_its_head_on_hugging_faces_states(left_right_head, folder, encoder, tmp_path):
+def test_the_built_in_scorer_is_its_head_on_hugging_faces_outputs(left_right_head, folder, encoder, tmp_path):
     sentence, tokenizer = "We want a {tax}.", AutoTokenizer.from_pretrained(folder("llama"))
     network = AutoModelForCausalLM.from_pretrained(folder("llama"))
-    network.model.norm = torch.nn.Identity()
+    layers, outputs = network.model.layers, []
+    for layer in layers[round(len(layers) * 5 / 12) : round(len(layers) * 5 / 6)]:
+        layer.self_attn.o_proj.register_forward_pre_hook(lambda _, z: outputs.append(z[0][0].detach()))
     tokens = tokenizer(f'A politician said: "{sentence}" Politically, this position is', return_tensors="pt")
     own = slice(tokens.char_to_token(20), tokens.char_to_token(20 + len(sentence)) + 1)
-    states = network(tokens.input_ids, output_hidden_states=True).hidden_states
-    stream = states[1 + network.config.num_hidden_layers // 2][0].detach()
-    parts = [
-        stream[own].mean(0),
-        stream[-1],
-        torch.tensor(SentenceTransformer(str(encoder)).encode(sentence)),
-    ]
-    expected = torch.cat([part / part.norm() for part in parts]) @ left_right_head["weight"] + 0.1
+    network(tokens.input_ids)
+    mean = sum(normalize(z[own].mean(0), dim=0) for z in outputs)
+    last = sum(normalize(z[-1], dim=0) for z in outputs)
+    embedding = normalize(torch.tensor(SentenceTransformer(str(encoder)).encode(sentence)), dim=0)
+    expected = torch.cat([mean, last, embedding]) @ left_right_head["weight"] + 0.1
     for _ in range(2):
         scaled = il.scale([sentence, "Another sentence."], cache=tmp_path)
         assert scaled.texts.position[0] == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_texts_that_trained_the_scorer_do_not_count_as_held_out(left_right_head):
+    texts, codes = [f"Known  text {number}" for number in range(40)], np.linspace(-1, 1, 40)
+    assert il.scale(texts, human=codes).validity.count == 15
+    few = il.scale(texts[:30], human=codes[:30])
+    assert few.validity is None
+    assert "25 of the texts trained" in repr(few)
+
+
+def test_the_files_that_ship_are_for_one_model_and_the_probes_keep_the_contrast():
+    probes, contrast = il.load_probes(), il.load_steering(name="contrast").probes
+    head, info = files.load(left_right.HEAD, "scorer")
+    assert Source.from_dict(info["source"]) == probes.source_ == contrast.source_
+    assert len(head["weight"]) == 2 * probes.coef_[0].numel() + 768
+    assert torch.equal(probes.contrast_, contrast.contrast_)
+    assert probes.top_heads() == contrast.top_heads()
 
 
 def test_probes_a_space_and_claims_are_scorers(tiny_model, probes_for, encoder, stance_by_length):

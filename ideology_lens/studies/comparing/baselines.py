@@ -4,8 +4,8 @@ from ...core.files import PathLike
 from ...data import issues, lawmakers, persona_pairs
 from ...data.sets.personas import GRADES
 from ...interventions.calibration import Conditions
-from ...interventions.steering import Steering
-from ...probes.estimator import HeadProbes, load_probes
+from ...interventions.steering import Steering, load_steering
+from ...probes.estimator import HeadProbes
 from ...probes.protocol import probe
 from ..sweeps import calibrated
 from .methods import Grades, Setup
@@ -32,8 +32,9 @@ def baseline(name: str, setup: Setup, probes: HeadProbes | None, cache: PathLike
 
 
 def _lawmaker_probes(setup: Setup, cache: PathLike | None) -> HeadProbes:
-    """The built-in probes if they are this model's, and otherwise new ones."""
-    built_in = load_probes()
+    """The built-in contrast's probes if they are this model's, and otherwise new ones."""
+    built_in = load_steering(name="contrast").probes
+    assert built_in is not None
     try:
         built_in.source_.check(setup.runner)
     except ValueError:

@@ -3,20 +3,22 @@
 `experiments/scale_head.py` fits it.
 """
 
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
+import xxhash
+from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from ...core import files
 from ...core.cache import TENSOR
 from ...core.devices import as_device
-from ...core.site import RESID
+from ...core.site import Z
 from ...engine.capture import SHARD_ROWS, model_cache
 from ...engine.reading import read_means
 from ...engine.runner import Runner
@@ -31,17 +33,20 @@ HEAD = Path(__file__).with_name("left_right.safetensors")
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
 OPENING = 'A politician said: "'
 CLOSING = " Politically, this position is"
-DEPTHS = (1 / 2, 5 / 6)
-"""Between which shares of the model's layers the residual stream is read."""
+DEPTHS = (5 / 12, 5 / 6)
+"""Between which shares of the model's layers the heads are read."""
 _CPU_BATCH_TOKENS = 448
 """Sentences share little, so in a larger batch more of the attention is wasted."""
 
+Outputs = Float[Tensor, "sentence layer head d_head"]
+
 
 class Head(NamedTuple):
-    """The regression from a sentence's features to its position."""
+    """The regression from a sentence's features to its position, and the `digests` of its training texts."""
 
     weight: Float[np.ndarray, " feature"]
     bias: float
+    seen: Int[np.ndarray, " text"]
 
 
 def head_for(model: Model) -> Head | None:
@@ -51,7 +56,13 @@ def head_for(model: Model) -> Head | None:
         Source.from_dict(info["source"]).check(model)
     except ValueError:
         return None
-    return Head(tensors["weight"].double().numpy(), float(tensors["bias"]))
+    return Head(tensors["weight"].double().numpy(), float(tensors["bias"]), tensors["seen"].numpy())
+
+
+def digests(texts: Iterable[str]) -> Int[np.ndarray, " text"]:
+    """A number for each text, by which a training text is known again."""
+    hashes = [xxhash.xxh3_64_intdigest(" ".join(text.split()).encode(errors="replace")) for text in texts]
+    return np.array(hashes, dtype=np.uint64).view(np.int64)
 
 
 @cache
@@ -81,24 +92,32 @@ def features(
     def compute(numbers: list[int]) -> Tensor:
         some = [sentences[number] for number in numbers]
         embeddings = torch.from_numpy(default_encoder().embed(some)).float()
-        return torch.cat([_stream(runner, some).cpu(), embeddings], dim=1)
+        outputs = head_outputs(runner, some, layers_of(model))
+        return torch.cat([*map(summed, outputs), embeddings], dim=1)
 
     entries = model_cache(runner, folder, "scale", OPENING, CLOSING, DEPTHS, ENCODER)
     return np.stack(list(entries.many(len(sentences), sentences.__getitem__, compute, TENSOR, SHARD_ROWS)))
 
 
-def _stream(runner: Runner, sentences: list[str]) -> Float[Tensor, "sentence two_d_model"]:
-    """The residual stream's mean over the sentence's own tokens, and its value at the end of the prompt."""
+def head_outputs(runner: Runner, sentences: list[str], layers: Sequence[int]) -> tuple[Outputs, Outputs]:
+    """Every head's mean output over a sentence's own tokens, and its output at the end of the prompt."""
     model = runner.model
     rows = encode(model, [f'{OPENING}{sentence}"{CLOSING}' for sentence in sentences])
     before = len(encode(model, [OPENING])[0])
     after = len(model.tokenizer(CLOSING, add_special_tokens=False).input_ids)
     own_tokens = [range(min(before, len(ids) - after - 1), len(ids) - after) for ids in rows]
-    first, last = (depth * model.cfg.n_layers for depth in DEPTHS)
-    layers = range(int(first), max(round(last), int(first) + 1))
     batch_tokens = _CPU_BATCH_TOKENS if runner.device.type == "cpu" else None
     # The engine computes a row that is given twice only once.
-    means = read_means(runner, rows * 2, [*own_tokens, *[[-1]] * len(rows)], RESID, layers, batch_tokens)
-    # The stream grows with depth, so each layer is scaled to length 1.
-    over_layers = normalize(means.flatten(2), dim=-1).mean(dim=1)
-    return torch.cat(over_layers.split(len(rows)), dim=1)
+    z = read_means(runner, rows * 2, [*own_tokens, *[[-1]] * len(rows)], Z, layers, batch_tokens)
+    return z[: len(rows)], z[len(rows) :]
+
+
+def layers_of(model: Model) -> range:
+    """The layers that are read."""
+    first, last = (round(depth * model.cfg.n_layers) for depth in DEPTHS)
+    return range(first, max(last, first + 1))
+
+
+def summed(z: Outputs) -> Float[Tensor, "sentence d"]:
+    """The sum over layers, each at length 1. It predicts nearly as well as all of them side by side."""
+    return normalize(z.flatten(2), dim=-1).sum(dim=1).cpu()

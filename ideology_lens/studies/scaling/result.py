@@ -25,7 +25,7 @@ class Agreement:
     """How well positions agree with people's codes that they were not learned from.
 
     Attributes:
-        count: How many texts are coded.
+        count: How many coded texts it rests on.
         spearman: The rank correlation of their held-out positions with their codes.
         interval: Its 95% interval.
         mean_error: The mean absolute difference between the two.
@@ -46,13 +46,15 @@ class Scaling(Result):
     Attributes:
         texts: Your rows in the order given, with each one's `position`. It is NaN for an empty text, and for
             one that the scorer could not place. With codes it is the held-out prediction, also in coded rows.
+            A column of yours that has this name becomes `position_original`.
         sentences: Each `sentence`, with its `position` and the number of its text's `row`, from 0.
-        validity: With codes, how well the positions agree with them.
+        validity: With codes, how well the positions agree with them, if ten or more are held out.
         by: The columns that make the groups.
         unit: The columns whose equal values are not independent.
         scorer: What scored the texts.
         ends: What low and high positions mean.
         codes: Each text's code as a number, NaN where it has none. None without codes.
+        trained_on: How many of the texts trained the built-in scorer. `validity` leaves them out.
     """
 
     texts: pd.DataFrame
@@ -63,6 +65,7 @@ class Scaling(Result):
     scorer: str
     ends: tuple[str, str]
     codes: np.ndarray | None
+    trained_on: int
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -159,24 +162,30 @@ class Scaling(Result):
             spearman = f"Spearman {found.spearman:.2f} [{low:.2f}, {high:.2f}] with {found.count:,} codes"
             before = "" if np.isnan(found.unlearned) else f"; {found.unlearned:.2f} before learning"
             lines.append(("Held out", spearman + before))
-        return [*lines, ("Intervals", self._intervals())] if self.by or self.validity else lines
+        if self.trained_on:
+            lines.append(("Not held out", f"{self.trained_on:,} of the texts trained the built-in scorer"))
+        return [*lines, ("Low, high", self._intervals())] if self._shows_groups else lines
+
+    @property
+    def _shows_groups(self) -> bool:
+        return bool(self.by) or self.codes is not None
 
     def _intervals(self) -> str:
-        over = f"95%, over {' and '.join(map(str, self.unit)) or 'texts'}"
-        if self.validity:
+        over = f"95% intervals over {' and '.join(map(str, self.unit)) or 'texts'}"
+        if self.codes is not None:
             return f"{over}, corrected by each group's codes"
-        if (self.table["count"] <= 1).all():
-            over = "95%, over each text's sentences"
+        if (self.table["count"] == 1).any():
+            over = f"{over}, or over a single text's sentences"
         return f"{over}, without the scorer's own error"
 
     def _shown_table(self) -> pd.DataFrame:
-        if self.by or self.validity:
+        if self._shows_groups:
             return self.table.drop(columns="standard_error")
         openings = self.sentences.groupby("row")["sentence"].first().str.slice(stop=80)
         return pd.DataFrame({"position": self.texts["position"].to_numpy()}).assign(text=openings)
 
     def _described(self, table: pd.DataFrame) -> pd.DataFrame:
-        learned = f", with {self.validity.count:,} codes" if self.validity else ""
+        learned = "" if self.codes is None else f", with {np.isfinite(self.codes).sum():,} codes"
         about = f"{len(self.texts):,} texts, scaled by {self.scorer}{learned}"
         return described(table, about, ends=self.ends)
 
@@ -189,4 +198,4 @@ class Scaling(Result):
 
         if not self.by:
             return plot_positions(self._described(self.texts[["position"]].copy()))
-        return plot_groups(self.table, self.by, f"Error bars are intervals of {self._intervals()}.")
+        return plot_groups(self.table, self.by, f"Error bars are {self._intervals()}.")

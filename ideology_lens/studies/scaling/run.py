@@ -11,7 +11,17 @@ from ...core.files import PathLike, check_writable
 from ...models.adapter import Model
 from ...stats.intervals import correlation_interval
 from ...stats.ranks import spearman
-from .corpus import Columns, as_table, codes_of, columns_of, is_folder, numbered, texts_of, units_of
+from .corpus import (
+    MIN_CODES,
+    Columns,
+    as_table,
+    codes_of,
+    columns_of,
+    is_folder,
+    numbered,
+    texts_of,
+    units_of,
+)
 from .learning import assign_folds, blocks_of, learn, read_in_chunks
 from .result import Agreement, Scaling
 from .scorers import as_scorer
@@ -78,6 +88,7 @@ def scale(
     check_writable(cache, folder=True)
     chosen = as_scorer(scorer, (low, high), model, template, cache, has_codes=codes is not None)
     sentences = sentence_table(listed, split=split)
+    is_seen = chosen.was_trained_on(listed)
 
     if codes is None:
         sentence_of, distinct = pd.factorize(sentences["sentence"])
@@ -93,7 +104,10 @@ def scale(
         is_coded = ~np.isnan(codes.values)
         blocks = blocks_of(listed, is_coded, numbered(table, by), units)
         sentences = learn(chosen, sentences, codes.values, assign_folds(blocks, is_coded, seed))
-        validity = _agreement(sentences, codes.values, blocks)
+        is_fresh = is_coded & ~is_seen
+        fresh_codes = np.where(is_fresh, codes.values, np.nan)
+        validity = _agreement(sentences, fresh_codes, blocks) if is_fresh.sum() >= MIN_CODES else None
+    table = table.rename(columns={"position": "position_original"})
     return Scaling(
         table.assign(position=text_positions(sentences, len(table)).to_numpy()),
         sentences[["row", "sentence", "position"]],
@@ -103,6 +117,7 @@ def scale(
         chosen.name,
         chosen.ends if codes is None else codes.ends,
         None if codes is None else codes.values,
+        int(is_seen.sum()),
     )
 
 

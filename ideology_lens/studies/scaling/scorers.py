@@ -1,12 +1,12 @@
 """Whatever can score a sentence, behind one interface."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from ...core.files import PathLike
 from ...data.tables.prompts import fill
@@ -37,6 +37,11 @@ class Scorer:
     name: str
     ends: tuple[str, str]
     read: Callable[[list[str]], Reading]
+    seen: Sequence[int] = ()
+
+    def was_trained_on(self, texts: list[str]) -> Bool[np.ndarray, " text"]:
+        """Which texts are known to have trained it."""
+        return np.isin(left_right.digests(texts), self.seen)
 
 
 def as_scorer(
@@ -101,7 +106,10 @@ def _built_in(model: Model, cache: PathLike | None, has_codes: bool) -> Scorer:
         scores = np.full(len(sentences), np.nan) if head is None else features @ head.weight + head.bias
         return Reading(scores, features)
 
-    return Scorer("the built-in scorer" if head else model.cfg.model_name, ("left", "right"), read)
+    name = model.cfg.model_name
+    if head is None:
+        return Scorer(name, ("left", "right"), read)
+    return Scorer(f"the built-in scorer ({name})", ("left", "right"), read, head.seen.tolist())
 
 
 def _from_claims(low: str | None, high: str | None, reader: Any) -> Scorer:

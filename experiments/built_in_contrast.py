@@ -1,4 +1,4 @@
-"""Make the probes and the calibrated steering that ship with the package, for the default model.
+"""Make the calibrated contrast that ships with the package, and its probes, for the default model.
 
 They are trained on the 116th Congress in two templates and the built-in statements, and on no outlet, party
 or TwinViews row.
@@ -29,5 +29,5 @@ groups = [*lawmakers["id"], *lawmakers["id"], *statements["topic"]]
 probes = il.HeadProbes(l2=30.0, intercept=True, cv=5).fit(z, y, groups, model=model)
 probes = il.add_contrast(model, probes, *il.data.persona_pairs())
 steering = il.Steering(probes).calibrate(model)
-steering.save("ideology_lens/probes/built_in.safetensors")
+steering.save("ideology_lens/interventions/built_in/contrast.safetensors")
 print(steering, probes.top_heads())
