@@ -54,8 +54,8 @@ def scale(
 
     tables = [out, texts, sentences, to_code]
     check_outputs([*tables, plot], [corpus, probes, space], folders=[cache])
-    for path in filter(None, tables):
-        table_kind(path)
+    for output in filter(None, tables):
+        table_kind(output)
     if plot:
         check_choice("The ending of --plot", plot.suffix.lower(), FIGURE_KINDS)
     if sum(map(bool, [probes, space, rater])) > 1:

@@ -103,7 +103,7 @@ def corrected_means(scores: Values, codes: Values, groups: Codes, units: Codes) 
             estimates[group] = _with_error(mean, correction.value, variance + 2 * covariance, degrees)
     # The corrections' sampling error stays in their mean square: taking it out costs coverage.
     squares = np.mean([correction.value**2 for correction in corrections.values()])
-    between = max(squares, np.mean([variance for variance, _ in variances.values()]))
+    between = float(max(squares, np.mean([variance for variance, _ in variances.values()])))
     between = between if len(corrections) >= _MIN_CODED_GROUPS else math.nan
     within = np.nanvar(errors)
     for group in means.keys() - corrections.keys():

@@ -67,9 +67,9 @@ def as_scorer(
     if are_probes:
         return _from_probes(scorer, model, template, cache)
     if isinstance(scorer, PerspectiveSpace):
-        if getattr(scorer, "order_", None) is None:
+        if (order := getattr(scorer, "order_", None)) is None:
             raise ValueError("A scale needs a space with an order. Fit it with order=[...].")
-        return _plain("a Perspective Space", (scorer.order_[0], scorer.order_[-1]), scorer.position)
+        return _plain("a Perspective Space", (order[0], order[-1]), scorer.position)
     if isinstance(scorer, Rater):
         return _plain(
             type(scorer).__name__,
