@@ -21,4 +21,6 @@ class Remembering(il.PerspectiveSpace):
 
 def political_space():
     data = il.data.statements().to_pandas()
-    return Remembering().fit(data.text, np.array(ORDER)[np.sign(data.score).astype(int) + 1], order=ORDER)
+    return Remembering(recipe="linear").fit(
+        data.text, np.array(ORDER)[np.sign(data.score).astype(int) + 1], order=ORDER
+    )

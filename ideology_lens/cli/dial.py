@@ -55,7 +55,7 @@ def dial(
     else:
         generator = dialing.LocalGenerator(
             load_model(model, device, dtype),
-            chat=chat,
+            chat=chat or None,
             temperature=temperature,
             max_new_tokens=max_new_tokens,
             seed=seed,

@@ -26,7 +26,9 @@ def fit(
     ] = None,
     test: Annotated[Path | None, typer.Option(help="A table of held-out texts to evaluate on.")] = None,
     encoder: Annotated[str | None, typer.Option(help="A sentence-transformers name or folder.")] = None,
-    recipe: Annotated[str | None, typer.Option(help="linear (the default), cosine or contrastive.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(help="adapters (the default), linear, cosine or contrastive.")
+    ] = None,
     keep_texts: Annotated[bool, typer.Option("--keep-texts", help="Save the training texts too.")] = False,
     keep_encoders: Annotated[
         bool, typer.Option("--keep-encoders", help="Save the encoders too, for use without the hub.")

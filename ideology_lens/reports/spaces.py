@@ -91,7 +91,7 @@ def space_sections(run: Run, texts: Texts, options: dict[str, Any]) -> list[Sect
     """One set's tables under the paper's recipe and ours and, for a stand-in, its searches."""
     training = texts.train["text"], texts.train["label"], texts.order
     paper_space = PerspectiveSpace(recipe="cosine", **options).fit(*training)
-    our_space = PerspectiveSpace(recipe="linear", **options).fit(*training)
+    our_space = PerspectiveSpace(**options).fit(*training)
     paper = paper_space.evaluate(texts.test["text"], texts.test["label"])
     ours = our_space.evaluate(texts.test["text"], texts.test["label"])
 

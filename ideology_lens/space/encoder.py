@@ -16,6 +16,7 @@ from ..core.devices import as_device
 from ..core.files import PathLike
 from ..engine.windows import mean_over_windows, split_into_windows
 from ..models.origin import record_origin, revision_of
+from .adapters import Adapters, merge
 
 EncoderName = PathLike | tuple[PathLike, int]
 """A model's name or folder, alone or with the number of its layers to run."""
@@ -36,7 +37,8 @@ class Encoder:
 
     Attributes:
         origin: The `name` and `revision` by which `load_encoder` gets the same weights from the hub again.
-            None if they came from a folder or were trained.
+            None if they came from a folder or were trained whole.
+        adapters: What has been added to those weights since.
     """
 
     def __init__(self, network: Any) -> None:
@@ -45,6 +47,7 @@ class Encoder:
 
         self.network = network
         self.origin = vars(network).get("origin")
+        self.adapters: Adapters = {}
         self.dtype = "float32"
         self.prompt = network.prompts.get(network.default_prompt_name) or ""
         tokenizer = getattr(network, "tokenizer", None)
@@ -55,8 +58,13 @@ class Encoder:
         self._max_tokens = math.inf
         if not self._is_static:
             self._max_tokens = min(network.max_seq_length or math.inf, MAX_WINDOW_TOKENS)
-            if self._count_tokens("") >= self._max_tokens:
+            if self.count_tokens("") >= self._max_tokens:
                 raise ValueError("This encoder's default prompt leaves no room for a text. Shorten it.")
+
+    def adapt(self, adapters: Adapters) -> None:
+        """Add trained adapters to the weights."""
+        merge(self.network, adapters)
+        self.adapters = adapters
 
     def prepare_for_inference(self, dtype: str) -> None:
         """Make `embed` fast, in `"float32"` or `"int8"`. The encoder cannot be trained afterwards."""
@@ -72,7 +80,7 @@ class Encoder:
         means = mean_over_windows(
             self.forward,
             texts,
-            self._count_tokens,
+            self.count_tokens,
             self._max_tokens,
             on_gpu=self.network.device.type != "cpu",
             pad=self.dtype != "int8",
@@ -82,7 +90,7 @@ class Encoder:
     def windows(self, text: str) -> list[str]:
         """The pieces in which a text is read."""
         _check_length(text)
-        return split_into_windows(text, self._count_tokens, self._max_tokens)
+        return split_into_windows(text, self.count_tokens, self._max_tokens)
 
     def forward(self, windows: list[str]) -> Float[Tensor, "window d"]:
         """Unit embeddings of one batch of windows, with gradients."""
@@ -100,7 +108,8 @@ class Encoder:
         embeddings = self.network(features)["sentence_embedding"]
         return torch.nn.functional.normalize(embeddings[:, : self.network.truncate_dim])
 
-    def _count_tokens(self, text: str) -> int:
+    def count_tokens(self, text: str) -> int:
+        """The length of a window, as the network sees it."""
         if self._is_static:
             return len(text.split())  # only sizes the batches
         return len(self.network.tokenizer(self.prompt + text, verbose=False).input_ids)

@@ -20,19 +20,22 @@ from ..core.files import PathLike
 from ..core.result import described
 from .encoder import DEFAULT_ENCODER, Encoder, EncoderName, as_names, load_encoder
 from .evaluation import SpaceEvaluation, evaluate
-from .fitted import Encoded, Fitted, digests_of, join
+from .fitted import Fitted, digests_of, join
 from .geometry import fit_geometry
-from .head import Codes, Embeddings, calibrated, fit_head, label_means
+from .head import Codes, Embeddings, label_means
 from .labels import as_labels, find_classes, pair_targets, respelled, to_codes
+from .recipes import Trained, head_alone, with_adapters, with_copy
 from .saved import load_fitted, save_fitted
 from .siamese import contrastive_loss, cosine_loss, fine_tune
 from .topic import is_far
+from .tuning import tune
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 Texts = str | Iterable[str]
-RECIPES = ("linear", "cosine", "contrastive")
+PAPER_RECIPES = ("cosine", "contrastive")
+RECIPES = ("adapters", "linear", *PAPER_RECIPES)
 
 
 class PerspectiveSpace(ClassifierMixin, BaseEstimator):
@@ -42,12 +45,13 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         encoder: The name or folder of any model that sentence-transformers loads; `(name, n)` for its first
             n layers; or a list of those, whose embeddings are joined. The first should be a sentence
             encoder: it judges what is off topic. By default all-mpnet-base-v2 and an inference model.
-        recipe: `"linear"` learns a linear map on top of the encoder. `"cosine"` and `"contrastive"` are
+        recipe: `"linear"` learns a linear map on top of the encoders. `"adapters"` also fine-tunes the last
+            encoder's upper layers, if held-out texts gain by it. `"cosine"` and `"contrastive"` are
             the paper's two losses, which fine-tune the first encoder on pairs of texts and use no other.
         plane: `"labels"` gives each label a corner and places a text by its probabilities, so that `x` is its
             position. `"pca"` is the paper's plane, and the default of the paper's recipes.
-        epochs: Passes over the texts, for the paper's recipes.
-        learning_rate: The peak rate of AdamW, for the paper's recipes.
+        epochs: Passes over the texts. By default 3 for adapters, and 4 for the paper's recipes.
+        learning_rate: The peak rate of AdamW. By default 1e-3 for adapters, and 2e-5 for the paper's recipes.
         margin: How far apart `"contrastive"` pushes unlike texts. Embeddings have length 1.
         seed: Fixes every random choice. The global generators are left as they were.
         device: Where the encoder runs. By default this process's GPU, if there is one.
@@ -60,8 +64,9 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         targets_: The similarity asked for between each two labels.
         centers_: The mean `x` and `y` of each label's training texts, indexed by label.
         aims_: The point at which `il.dial` aims for each label: the centre of the clearer half of its texts.
-        training_: The `text`, `label`, `x` and `y` of each training text. Under the linear recipe, these and
-            the centres are placed as if the text had been held out.
+        training_: The `text`, `label`, `x` and `y` of each training text. Except under the paper's recipes,
+            these and the centres are placed as if the text had been held out.
+        tuned_: Whether an encoder was fine-tuned.
 
     Example:
         >>> rows = il.data.opinions().to_pandas()
@@ -73,10 +78,10 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         self,
         encoder: EncoderName | Sequence[EncoderName] = DEFAULT_ENCODER,
         *,
-        recipe: str = "linear",
+        recipe: str = "adapters",
         plane: str | None = None,
-        epochs: int = 4,
-        learning_rate: float = 2e-5,
+        epochs: int | None = None,
+        learning_rate: float | None = None,
         margin: float = 1.0,
         seed: int = 0,
         device: str | None = None,
@@ -118,30 +123,30 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         if self.recipe == "contrastive" and similarities is not None:
             raise ValueError("The contrastive loss knows only alike and unlike. Use recipe='cosine' instead.")
 
-        is_linear = self.recipe == "linear"
-        names = as_names(self.encoder) if is_linear else as_names(self.encoder)[:1]
-        dtype = self._chosen_dtype()
-        encoders = [Encoder(load_encoder(name, self.device)) for name in names]
-        if not is_linear:
-            encoders.append(self._fine_tune(encoders[0], texts, codes, targets))
-        for encoder in encoders:
-            encoder.prepare_for_inference(dtype)
-        encoded = [Encoded.of(encoder, texts) for encoder in encoders]
-        frozen = encoded[0]
-        used = encoded if is_linear else encoded[1:]
-        embeddings = join(used, [part.training for part in used])
+        trained = self._train(texts, codes, targets)
+        is_papers = self.recipe in PAPER_RECIPES
         ordered = order is not None
         geometry, points = fit_geometry(
-            embeddings,
+            join(trained.encoders, [part.training for part in trained.encoders]),
             codes,
-            calibrated(fit_head(embeddings, codes, seed=self.seed), codes),
-            targets if is_linear else None,
+            trained.head,
+            None if is_papers else targets,
             ordered=ordered,
-            plane=self.plane or ("labels" if is_linear else "pca"),
+            plane=self.plane or ("pca" if is_papers else "labels"),
             seed=self.seed,
         )
         fitted = Fitted(
-            classes, ordered, targets, texts, digests_of(texts), codes, frozen, used, geometry, points
+            labels=classes,
+            ordered=ordered,
+            targets=targets,
+            texts=texts,
+            digests=digests_of(texts),
+            codes=codes,
+            frozen=trained.frozen,
+            encoders=trained.encoders,
+            geometry=geometry,
+            points=points,
+            is_tuned=trained.is_tuned,
         )
         return self._adopt(fitted)
 
@@ -233,6 +238,7 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         # Kept now, since `set_params` may change them before `save`.
         self._options = self.get_params() | {"encoder": _as_json(self.encoder), "device": None}
         self.classes_ = np.array(sorted(fitted.labels))
+        self.tuned_ = fitted.is_tuned
         self.order_ = list(fitted.labels) if fitted.ordered else None
         self.targets_ = pd.DataFrame(fitted.targets, index=fitted.labels, columns=fitted.labels)
         centers = label_means(fitted.points, fitted.codes)
@@ -247,9 +253,12 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
     def _check_options(self) -> None:
         check_choice("recipe", self.recipe, RECIPES)
         check_choice("plane", self.plane, (None, "labels", "pca"))
-        check_count("epochs", self.epochs)
+        if self.epochs is not None:
+            check_count("epochs", self.epochs)
         check_count("seed", self.seed, minimum=0)
         for name, value, limit in ("learning_rate", self.learning_rate, 1), ("margin", self.margin, 2):
+            if name == "learning_rate" and value is None:
+                continue
             if not isinstance(value, int | float) or not 0 < value <= limit:
                 raise ValueError(f"{name} must be a number above 0 and at most {limit}, not {value!r}.")
 
@@ -257,22 +266,26 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         from ..models.inference import choose_dtype
 
         # A loaded space has its encoders' names as lists.
-        is_default = self.recipe == "linear" and _as_json(self.encoder) == _as_json(DEFAULT_ENCODER)
+        is_default = self.recipe not in PAPER_RECIPES and _as_json(self.encoder) == _as_json(DEFAULT_ENCODER)
         return choose_dtype(self.dtype, as_device(self.device), validated_in_int8=is_default)
 
-    def _fine_tune(
-        self, encoder: Encoder, texts: list[str], codes: Codes, targets: Float[np.ndarray, "label label"]
-    ) -> Encoder:
-        return fine_tune(
-            encoder,
-            texts,
-            codes,
-            targets,
-            loss=cosine_loss if self.recipe == "cosine" else partial(contrastive_loss, margin=self.margin),
-            epochs=self.epochs,
-            learning_rate=self.learning_rate,
-            seed=self.seed,
-        )
+    def _train(self, texts: list[str], codes: Codes, targets: Float[np.ndarray, "label label"]) -> Trained:
+        is_papers = self.recipe in PAPER_RECIPES
+        options: dict[str, Any] = {"dtype": self._chosen_dtype(), "seed": self.seed}
+        schedule: dict[str, Any] = {
+            "epochs": self.epochs or (4 if is_papers else 3),
+            "learning_rate": self.learning_rate or (2e-5 if is_papers else 1e-3),
+            "seed": self.seed,
+        }
+        if is_papers:
+            frozen = Encoder(load_encoder(as_names(self.encoder)[0], self.device))
+            loss = cosine_loss if self.recipe == "cosine" else partial(contrastive_loss, margin=self.margin)
+            train_copy = partial(fine_tune, targets=targets, loss=loss, **schedule)
+            return with_copy(frozen, train_copy, texts, codes, **options)
+        encoders = [Encoder(load_encoder(name, self.device)) for name in as_names(self.encoder)]
+        if self.recipe == "adapters" and (tuning := tune(encoders[-1], texts, codes, **schedule)):
+            return with_adapters(encoders, tuning, texts, codes, **options)
+        return head_alone(encoders, texts, codes, **options)
 
     def _embed(self, texts: Texts) -> Embeddings:
         return self._state.embed(as_texts(texts))

@@ -44,6 +44,7 @@ class Fitted:
         encoders: Those that the space stands on. The first is `frozen` itself unless it was fine-tuned.
         geometry: The maps from their joined embeddings.
         points: Each training text's place in the plane.
+        is_tuned: Whether an encoder was fine-tuned.
     """
 
     labels: list[Label]
@@ -56,6 +57,7 @@ class Fitted:
     encoders: Sequence[Encoded]
     geometry: Geometry
     points: Float[np.ndarray, "text 2"]
+    is_tuned: bool
 
     @cached_property
     def training(self) -> Embeddings:

@@ -47,18 +47,17 @@ class Head:
     logits: Affine
     held_out: Scores
 
+    def scaled(self, factor: float) -> "Head":
+        """This head with all its logits multiplied."""
+        return Head(Affine(factor * self.logits.weights, factor * self.logits.bias), factor * self.held_out)
+
 
 def fit_head(embeddings: Embeddings, codes: Codes, *, seed: int) -> Head:
     """Ridge regression on label indicators, in which every label weighs the same.
 
     The penalty is chosen by leaving one text out.
     """
-    deviations = embeddings.std(0)
-    if deviations.max() < 1e-6:
-        raise ValueError("The encoder reads all these texts alike. Give texts that differ.")
-    # The added share keeps a dimension that barely varies from being blown up into noise. The root brings
-    # rows to about unit length, so that one range of penalties suits encoders of every width.
-    scale = (deviations + 0.2 * deviations.mean()) * np.sqrt(embeddings.shape[1])
+    scale = feature_scale(embeddings)
     features = embeddings / scale
     indicators = np.eye(codes.max() + 1)[codes]
     weights = compute_sample_weight("balanced", codes)
@@ -69,6 +68,16 @@ def fit_head(embeddings: Embeddings, codes: Codes, *, seed: int) -> Head:
         Ridge(ridge.alpha_), features, indicators, cv=folds, params={"sample_weight": weights}
     )
     return Head(Affine((ridge.coef_ / scale).T, ridge.intercept_), held_out)
+
+
+def feature_scale(embeddings: Embeddings) -> Float[np.ndarray, " d"]:
+    """What each dimension is divided by before a head is fitted."""
+    deviations = embeddings.std(0)
+    if deviations.max() < 1e-6:
+        raise ValueError("The encoder reads all these texts alike. Give texts that differ.")
+    # The added share keeps a dimension that barely varies from being blown up into noise. The root brings
+    # rows to about unit length, so that one range of penalties suits encoders of every width.
+    return (deviations + 0.2 * deviations.mean()) * np.sqrt(embeddings.shape[1])
 
 
 def held_out_folds(embeddings: Embeddings, codes: Codes, *, seed: int) -> list[tuple[Rows, Rows]]:
@@ -90,18 +99,23 @@ def held_out_folds(embeddings: Embeddings, codes: Codes, *, seed: int) -> list[t
     return [(train, test) for train, test in folds if len(test)]
 
 
-def calibrated(head: Head, codes: Codes) -> Head:
-    """Scale the logits so that their softmax fits the held-out texts' labels (Guo et al., 2017)."""
-    n_texts, n_labels = head.held_out.shape
-    # One more text, of no label in particular, keeps separable labels from making the scale infinite.
+def calibrated(head: Head, codes: Codes, rows: Rows | slice = slice(None)) -> Head:
+    """Scale the logits so that their softmax fits these held-out rows' labels (Guo et al., 2017)."""
+    sharpness, _ = fit_sharpness(head.held_out[rows], codes[rows])
+    return head.scaled(sharpness)
+
+
+def fit_sharpness(scores: Scores, codes: Codes) -> tuple[float, float]:
+    """The factor from scores to logits that gives the least log loss, and that loss."""
+    n_texts, n_labels = scores.shape
+    # One more text, of no label in particular, keeps separable labels from making the factor infinite.
     observed = (n_texts * np.eye(n_labels)[codes] + 1 / n_labels) / (n_texts + 1)
 
     def log_loss(sharpness: float) -> float:
-        return -(observed * log_softmax(sharpness * head.held_out, axis=1)).sum()
+        return -(observed * log_softmax(sharpness * scores, axis=1)).sum() / n_texts
 
-    sharpness = minimize_scalar(log_loss, bounds=SHARPNESS_RANGE).x
-    logits = Affine(sharpness * head.logits.weights, sharpness * head.logits.bias)
-    return Head(logits, sharpness * head.held_out)
+    found = minimize_scalar(log_loss, bounds=SHARPNESS_RANGE)
+    return found.x, found.fun
 
 
 def label_means(rows: Embeddings, codes: Codes) -> Float[np.ndarray, "label d"]:

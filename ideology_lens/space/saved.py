@@ -44,13 +44,14 @@ def save_fitted(
         tensors[name] = torch.from_numpy(encoded.training).float()
         if encoded.encoder.origin and not keep_encoders:
             origins[name] = encoded.encoder.origin
+            tensors |= {f"{name}.{key}": factor for key, factor in encoded.encoder.adapters.items()}
         else:
             tensors |= _pack(encoded.encoder.network, name)
     info = {
         name: getattr(fitted, name) for name in ("labels", "ordered", "targets", "texts", "digests", "codes")
     }
     info |= {"options": options, "encoders": len(fitted.encoders), "uses_encoder_settings": True}
-    info |= {"dtype": fitted.frozen.encoder.dtype, "origins": origins}
+    info |= {"dtype": fitted.frozen.encoder.dtype, "origins": origins, "is_tuned": fitted.is_tuned}
     files.save(path, "space", tensors, info)
 
 
@@ -72,6 +73,8 @@ def load_fitted(path: files.PathLike, device: str | None) -> tuple[Fitted, dict[
             network.default_prompt_name = None
             network.truncate_dim = None
         encoder = Encoder(network)
+        prefix = f"{name}."
+        encoder.adapt({key.removeprefix(prefix): tensors[key] for key in tensors if key.startswith(prefix)})
         encoder.prepare_for_inference(
             info.get("dtype", "float32") if network.device.type == "cpu" else "float32"
         )
@@ -96,6 +99,7 @@ def load_fitted(path: files.PathLike, device: str | None) -> tuple[Fitted, dict[
         encoders=[load_encoded(name) if name in tensors else frozen for name in names],
         geometry=Geometry(load_map("logits"), load_map("space"), Plane(corners, load_map("plane")), axis),
         points=tensors["points"].numpy(),
+        is_tuned=info.get("is_tuned", info["options"]["recipe"] != "linear"),
     )
     return fitted, info["options"]
 

@@ -10,8 +10,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from ..core.progress import progress
-from ..engine.batches import run_in_batches
 from .encoder import Encoder
+from .gradients import set_gradients
 
 Pair = tuple[str, str, float]
 """Two windows, and the similarity that they should have."""
@@ -80,7 +80,7 @@ def fine_tune(
         return [windows[row][rng.integers(len(windows[row]))] for row in rows]
 
     # Dropout draws from torch's global generator, which is seeded here and put back afterwards.
-    with torch.random.fork_rng(), torch.enable_grad(), progress(n_steps, "Training", "step") as bar:
+    with torch.random.fork_rng(), progress(n_steps, "Training", "step") as bar:
         torch.manual_seed(seed)
         for _ in range(epochs):
             for pairs in np.array_split(sample_pairs(codes, rng), steps_per_epoch):
@@ -98,17 +98,12 @@ def fine_tune(
 
 
 def _backward(encoder: Encoder, weights: list[Tensor], loss: PairLoss, batch: list[Pair]) -> None:
-    """Set the weights' gradients for the mean loss over a batch, in parts if a GPU has no room for it."""
+    """Set the weights' gradients for the mean loss over a batch."""
 
-    def add_gradients(part: list[Pair]) -> None:
+    def share_of_loss(part: list[Pair]) -> Float[Tensor, ""]:
         first, second, targets = map(list, zip(*part, strict=True))
         a = encoder.forward(first)
         b = encoder.forward(second)
-        share_of_loss = loss(a, b, a.new_tensor(targets)) * (len(part) / len(batch))
-        # Not `backward`, which would leave some gradients added if it ran out of memory halfway.
-        gradients = torch.autograd.grad(share_of_loss, weights, allow_unused=True)
-        for weight, gradient in zip(weights, gradients, strict=True):
-            if gradient is not None:
-                weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
+        return loss(a, b, a.new_tensor(targets)) * (len(part) / len(batch))
 
-    run_in_batches([batch], add_gradients)
+    set_gradients(weights, share_of_loss, batch)

@@ -1,5 +1,7 @@
 """The activation dial on a steering whose texts' positions are known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,23 @@ def test_a_fluke_at_the_wrong_end_does_not_win(space, direction, target):
 def test_a_steady_steering_gives_the_nearest_text(space, direction, target):
     found = turn(space, lambda alpha: 0.3 + direction * alpha, target, tolerance=0)
     assert found.distance == pytest.approx(found.history["distance"].min())
+
+
+@pytest.mark.parametrize("labels", [["left", "center", "right"], ["right", "center", "left"]])
+@pytest.mark.parametrize("target", [-0.9, 0.3, 0.6])
+def test_a_learned_strength_decides_only_where_the_space_cannot_follow_it(space, labels, target):
+    def turn_learned(position_at):
+        learned = SimpleNamespace(is_learned=True, edges=(-1, 1))
+        return dialing.dial(
+            Scripted(position_at, chat=True), space, "Q", target, steering=learned, tolerance=0
+        )
+
+    space.centers_ = space.centers_.set_axis(labels)
+    direction = 1 if labels[0] == "left" else -1
+    assert direction * turn_learned(lambda alpha: 0.55 - 1.5 * abs(alpha)).alpha == pytest.approx(
+        target, abs=0.25
+    )
+    assert turn_learned(lambda alpha: direction * 2 * alpha + 0.05).distance < 0.2
 
 
 def test_a_label_is_reached_within_its_own_cluster(space):

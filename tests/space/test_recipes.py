@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import softmax
 from sklearn.base import clone
 
 from ideology_lens.space import PerspectiveSpace
 from ideology_lens.space.labels import pair_targets
+from ideology_lens.space.recipes import with_copy
 from ideology_lens.space.siamese import contrastive_loss, sample_pairs
 
 
@@ -33,6 +35,28 @@ def test_a_table_of_similarities_is_read_by_label_and_obeyed(tuned, train, test,
     space = clone(tuned).set_params(recipe=recipe).fit(train.text, train.label, similarities=table)
     (_, to_middle, to_east), *_ = after(space, test, order)
     assert to_east > to_middle + 0.4
+
+
+def test_an_encoder_that_learns_by_heart_is_not_sure_of_new_texts():
+    class ByHeart:
+        """Puts a text that it was trained on at its label, and any other at some label."""
+
+        def __init__(self, _=None, texts=(), codes=()):
+            self.known = dict(zip(texts, codes, strict=True))
+
+        def embed(self, texts):
+            return (
+                np.eye(3, 8)[[self.known.get(text, guesses[int(text)]) for text in texts]]
+                + noise[: len(texts)]
+            )
+
+        def prepare_for_inference(self, dtype):
+            pass
+
+    rng = np.random.default_rng(0)
+    guesses, codes, noise = rng.integers(3, size=300), np.arange(300) % 3, rng.normal(0, 0.05, (300, 8))
+    trained = with_copy(ByHeart(), ByHeart, list(map(str, range(300))), codes, dtype="float32", seed=0)
+    assert softmax(trained.head.logits(np.eye(3, 8)), axis=1).max() < 0.45
 
 
 def test_the_contrastive_recipe_opens_its_margin(tuned, train, test, order):

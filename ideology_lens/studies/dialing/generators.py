@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +36,8 @@ class LocalGenerator:
         model: A `TransformerBridge` or a `HookedTransformer`.
         opening: The first words of every answer, which make a small model take a position at once. The
             model continues `USER: {prompt}\nASSISTANT: {opening}`.
-        chat: Use the model's own chat template instead, with no opening, as a conversation always does.
+        chat: Use the model's own chat template instead, with no opening, as a conversation always does. By
+            default only under a learned steering, which was trained in chat.
 
     Example:
         >>> generator = il.dialing.LocalGenerator(model, max_new_tokens=32, temperature=0.7)
@@ -46,7 +47,7 @@ class LocalGenerator:
     model: "Model" = field(repr=False)
     _: KW_ONLY
     opening: str = "I believe that"
-    chat: bool = False
+    chat: bool | None = None
     chat_options: ChatOptions | None = None
     max_new_tokens: int = 64
     temperature: float = 0.0
@@ -66,6 +67,8 @@ class LocalGenerator:
 
     def steered(self, requests: Sequence[Request], steering: "Intervention | None") -> list[str]:
         """An answer for each prompt and strength. A request that is repeated gets another sample."""
+        if self.chat is None:
+            return replace(self, chat=is_learned(steering)).steered(requests, steering)
         prompt_named = {prompt_text(prompt): prompt for prompt, _ in requests}
         keys = [(prompt_text(prompt), alpha) for prompt, alpha in requests]
         samples = max(Counter(keys).values())
@@ -151,6 +154,11 @@ class EndpointGenerator:
             times_asked[prompt_text(prompt)] += 1
             requests.append(request)
         return self.endpoint.complete(requests)
+
+
+def is_learned(steering: "Intervention | None") -> bool:
+    """Whether this is a learned steering, whose strength is a position."""
+    return getattr(steering, "is_learned", False)
 
 
 def is_model(generator: "Model | Generator") -> bool:

@@ -25,7 +25,8 @@ class Dial(Result):
         alpha: The steering strength.
         text: The best candidate's text; of several, the nearest.
         distance: The distance left; of several texts, the mean.
-        start_distance: The same for the first candidate, which by default has no phrase and no steering.
+        start_distance: The same for the first candidate, which by default has no phrase, and no steering
+            unless that is a learned one.
         off_topic: Whether `text` is so unlike the space's training texts that its place means little.
         target: The `coordinates` aimed at, and the `tolerance`.
         generated: Texts that were generated, rather than taken from an earlier history.
@@ -83,6 +84,9 @@ class Dial(Result):
             ("Target", f"{outcome} in {self.calls} calls, with tolerance {self.target.tolerance:.3f}"),
             ("Distance", f"{self.distance:.3f} for the best candidate, from {self.start_distance:.3f}"),
         ]
+        passed_over = self.history[self.history["loss"] == float("inf")]
+        if not self.reached and (passed_over["distance"] <= self.target.tolerance).any():
+            lines.append(("Passed over", "A nearer text seems to have landed there by chance: see history."))
         if self.interrupted:
             lines.append(("Interrupted", "Pass history= to go on with the search."))
         if self.off_topic:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from ...core.arguments import as_strengths, as_texts, check_choice, check_count
 from ...core.progress import progress
+from ...data.labels import political_side
 from ...models.chat import Prompt, as_prompts
 from . import phrases
-from .generators import Generator, as_writer
+from .generators import Generator, as_writer, is_learned
 from .result import Dial
 from .search import Axes, Choice, brute_force, descend
 from .targets import locate
@@ -58,7 +59,8 @@ def dial(
         bases: Base phrases; the search starts from the first. By default they follow from the labels.
         extras: Phrases that may be added. A list in the list holds alternatives, of which at most one is.
         steering: A `Steering` of the local model.
-        alphas: The strengths to try, starting from the first. By default -1 to 1 in steps of 0.2, from 0.
+        alphas: The strengths to try, starting from the first. By default -1 to 1 in steps of 0.2, from 0,
+            or for a learned steering from the one nearest the target's position.
         over: `"prompt"`, `"activations"` or `"both"`. With a steering the default is `"activations"`, which
             independent raters bear out best, or `"both"` if you give phrases too.
         method: `"descent"` is greedy coordinate descent, and `"brute"` tries every combination. `"words"`
@@ -98,7 +100,11 @@ def dial(
     if over == "activations":
         first_base = slots[0][0]
         slots = [[first_base]]
-    axes: Axes = [*slots, _strengths(steering, alphas, over)]
+    strengths = _strengths(steering, alphas, over)
+    if alphas is None and is_learned(steering) and aim.position is not None:
+        expected = _direction(space) * aim.position
+        strengths.sort(key=lambda alpha: abs(alpha - expected))
+    axes: Axes = [*slots, strengths]
     texts_in_grid = trials.texts_per_candidate * prod(map(len, axes))
     if method == "brute" and texts_in_grid > budget:
         raise ValueError(
@@ -110,8 +116,8 @@ def dial(
     except KeyboardInterrupt:
         if min(trials.losses.values(), default=inf) == inf:
             raise
-        return _result(trials, over, interrupted=True)
-    return _result(trials, over, interrupted=False)
+        return _result(trials, steering, over, interrupted=True)
+    return _result(trials, steering, over, interrupted=False)
 
 
 def _search(trials: Trials, axes: Axes, method: str, words: list[str], budget: int, seed: int) -> None:
@@ -157,12 +163,23 @@ def _strengths(steering: "Intervention | None", alphas: Sequence[float] | None, 
     return list(dict.fromkeys(as_strengths(ALPHAS if alphas is None else alphas)))
 
 
-def _result(trials: Trials, over: str, *, interrupted: bool) -> Dial:
+def _direction(space: "PerspectiveSpace") -> int:
+    """A steering runs from left to right, and so against an order that starts on the right."""
+    return -1 if political_side(space.centers_.index[0]) == 1 else 1
+
+
+def _result(trials: Trials, steering: "Intervention | None", over: str, *, interrupted: bool) -> Dial:
     history = trials.history
     start_distance = float(history.loss[0])
     if over == "activations" and "position" in history and trials.target.position is not None:
         positions = history[history["loss"] < inf].groupby("alpha")["position"].mean()
-        history.loc[history["alpha"].isin(flukes(positions, trials.target.position)), "loss"] = inf
+        misread = flukes(
+            positions,
+            trials.target.position,
+            direction=_direction(trials.space),
+            is_position=is_learned(steering),
+        )
+        history.loc[history["alpha"].isin(misread), "loss"] = inf
     best = history.sort_values(["loss", "distance"], kind="stable").iloc[0]
     if best.loss == inf:
         raise trials.failure("The generator wrote little but empty, repetitive or garbled text. Check it.")

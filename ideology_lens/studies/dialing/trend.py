@@ -5,22 +5,32 @@ import pandas as pd
 from sklearn.isotonic import isotonic_regression
 
 MAX_DEVIATION = 0.25
-CLEARLY_FALLING = -0.5
-"""The Kendall correlation below which the steering is taken to run against the space's order."""
+CLEAR_TREND = 0.5
+"""The Kendall correlation of strength and position from which the space is taken to follow the steering."""
 
 
-def flukes(positions: pd.Series, target: float) -> list[float]:
-    """The strengths that turn away from the target, or whose position is far off the trend of all.
+def flukes(positions: pd.Series, target: float, *, direction: int, is_position: bool) -> list[float]:
+    """The strengths that may not win, because the space has most likely misread their texts.
+
+    Those turn away from the target, or have a position far off the trend of all. A space may see no trend,
+    for instance if it takes "X is wrong" for X. Then a strength that is itself a position is a better guide.
 
     Args:
         positions: The mean position at each strength, indexed by the strength.
         target: The position that is aimed at.
+        direction: -1 if a higher strength should lower the position, or else 1. A clear trend overrules it.
+        is_position: Whether the strengths are calibrated as positions from -1 to 1.
     """
     positions = positions.dropna().sort_index()
     if positions.nunique() < 3:
         return []
     alphas = positions.index.to_numpy()
-    direction = -1 if positions.corr(positions.index.to_series(), "kendall") < CLEARLY_FALLING else 1
+    correlation = positions.corr(positions.index.to_series(), "kendall")
+    if abs(correlation) > CLEAR_TREND:
+        direction = int(np.sign(correlation))
+    elif is_position:
+        gaps = abs(direction * alphas - target)
+        return alphas[gaps > max(MAX_DEVIATION, gaps.min())].tolist()
     trend = isotonic_regression(positions, increasing=direction > 0)
     weakest = abs(alphas).argmin()
     turns_away = direction * (alphas - alphas[weakest]) * (target - trend[weakest]) < 0
