@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from ...core.files import PathLike
-from .columns import filled, need_column
+from .columns import filled, need_column, normal
 from .formats import decode, read_cells
 from .grid import refuse_totals
 from .missing import is_gap, mask_na, without_gaps
@@ -64,7 +64,8 @@ def read_folder(path: PathLike, *, encoding: str = "utf-8") -> pd.DataFrame:
         is_hidden = any(part.startswith(".") for part in name.parts)
         if file.suffix.lower() in (".txt", ".md") and file.is_file() and not is_hidden:
             with naming(file):
-                rows.append((name.as_posix(), name.parent.as_posix(), decode(file.read_bytes(), encoding)))
+                text = normal(decode(file.read_bytes(), encoding))
+            rows.append((name.as_posix(), name.parent.as_posix(), text))
     if not rows:
         raise ValueError(f"{path} is no folder with .txt or .md files. Save the texts as plain text.")
     return pd.DataFrame(rows, columns=["file", "folder", "text"])
