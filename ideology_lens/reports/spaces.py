@@ -148,6 +148,7 @@ def _searches(run: Run, space: PerspectiveSpace, texts: Texts) -> Section:
         if error.__cause__:  # a real failure, rather than collapsed texts
             raise
         return section(title, "Too many of this model's texts collapsed for a search.")
+    brute.history.attrs["axes"] = space.training_.attrs["axes"]
     rows = [
         (name, found.calls, found.start_distance, found.distance, found.wording)
         for name, found in (("brute force", brute), ("descent", descent))

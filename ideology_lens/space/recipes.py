@@ -8,7 +8,7 @@ import numpy as np
 
 from .encoder import Encoder
 from .fitted import Encoded, join
-from .head import Affine, Codes, Head, calibrated, fit_head, fit_sharpness, held_out_folds
+from .head import Affine, Codes, Head, calibrated, fit_head, fit_sharpness, held_out_folds, label_means
 from .tuning import Tuning
 
 FineTune = Callable[[Encoder, list[str], Codes], Encoder]
@@ -52,10 +52,14 @@ def with_adapters(
 
     width = used[-1].training.shape[1]
     head = fit_head(embeddings[:, -width:], codes, seed=seed)
-    head.held_out[tuning.seen] = tuning.frozen_scores  # no fold holds them out from the adapters
+    unseen = np.setdiff1d(np.arange(len(codes)), tuning.seen)
+    # No fold holds out the texts that the adapters saw. They take their frozen scores, moved so that each
+    # label's lie about its unseen texts.
+    seen_codes = codes[tuning.seen]
+    gain = label_means(head.held_out[unseen], codes[unseen]) - label_means(tuning.frozen_scores, seen_codes)
+    head.held_out[tuning.seen] = tuning.frozen_scores + gain[seen_codes]
     if others:
         head = _averaged(fit_head(embeddings[:, :-width], codes, seed=seed), head)
-    unseen = np.setdiff1d(np.arange(len(codes)), tuning.seen)
     return Trained(encoded[0], used, calibrated(head, codes, unseen))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def tune(
     folds = held_out_folds(frozen, codes, seed=seed)
     validation = np.concatenate([held_out for _, held_out in folds[:VALIDATION_FOLDS]])
     training = np.setdiff1d(np.arange(len(rows)), validation)
-    if len(set(codes[training])) < len(set(codes)):  # a label's texts are all copies of one
+    if set(codes[training]) != set(codes[validation]):  # a label's texts are copies of one or two
         return None
 
     classifier = _Classifier(frozen[training], codes[training]).to(encoder.network.device)
@@ -110,7 +111,7 @@ class _Reader:
         return self._upper([self._windows[row] for row in rows])
 
     def embed(self, rows: Rows) -> Embeddings:
-        found = {}
+        found: dict[int, np.ndarray] = {}
 
         def read(batch: list[int]) -> None:
             found.update(zip(batch, self(batch).cpu().double().numpy(), strict=True))
@@ -169,7 +170,10 @@ class _Trainer:
         self._factors = [factor.requires_grad_() for factor in adapters.values()]
         self._steps_per_epoch = math.ceil(len(rows) / TEXTS_PER_STEP)
         self.n_steps = epochs * self._steps_per_epoch
-        groups = [{"params": self._factors}, {"params": classifier.parameters(), "lr": CLASSIFIER_RATE}]
+        groups: list[dict[str, Any]] = [
+            {"params": self._factors},
+            {"params": classifier.parameters(), "lr": CLASSIFIER_RATE},
+        ]
         self._optimizer = torch.optim.AdamW(groups, lr=learning_rate)
         self._schedule = get_linear_schedule_with_warmup(self._optimizer, self.n_steps // 10, self.n_steps)
 

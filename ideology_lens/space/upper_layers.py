@@ -59,7 +59,7 @@ class UpperLayers:
 
         try:
             for layer in skipped:
-                layer.forward = lambda *_, **__: outputs[-1]  # type: ignore[method-assign]
+                layer.forward = lambda *_, **__: outputs[-1]
             with first.register_forward_hook(replace):
                 yield
         finally:

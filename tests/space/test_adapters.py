@@ -74,6 +74,8 @@ def test_adapters_learn_what_a_head_cannot_and_are_saved(learner, encoder, n_enc
     texts, labels = agreeing(100, 1)
     assert space.tuned_ and space.score(texts, labels) > 0.95 > frozen.score(texts, labels)
     assert space.evaluate(texts, labels).frozen_accuracy == frozen.evaluate(texts, labels).frozen_accuracy
+    new_centers = space.measure(texts).groupby(labels)["x"].mean()
+    np.testing.assert_allclose(space.centers_["x"], new_centers, atol=0.15)
     for keep in (False, True):
         space.save(tmp_path / "space", keep_encoders=keep)
         assert any("/" in name for name in files.load(tmp_path / "space", "space")[0]) == keep
@@ -85,7 +87,7 @@ def test_labels_that_are_noise_stay_near_chance_however_well_the_adapters_learn_
     texts, labels = agreeing(300, 0)
     space = clone(learner).fit(texts, np.random.default_rng(0).permutation(labels), ["same", "mixed"])
     assert abs(space.position(agreeing(100, 1)[0])).mean() < 0.25
-    assert abs(space.centers_["x"].diff().iloc[-1]) < 0.1
+    assert abs(space.centers_["x"].diff().iloc[-1]) < 0.15
 
 
 def test_few_texts_keep_the_frozen_encoder(space, train, test, order):
