@@ -51,7 +51,7 @@ def test_a_learned_strength_decides_only_where_the_space_cannot_follow_it(space,
     space.centers_ = space.centers_.set_axis(labels)
     direction = 1 if labels[0] == "left" else -1
     assert direction * turn_learned(lambda alpha: 0.55 - 1.5 * abs(alpha)).alpha == pytest.approx(
-        target, abs=0.25
+        target, abs=0.11
     )
     assert turn_learned(lambda alpha: direction * 2 * alpha + 0.05).distance < 0.2
 

@@ -30,7 +30,7 @@ def flukes(positions: pd.Series, target: float, *, direction: int, is_position: 
         direction = int(np.sign(correlation))
     elif is_position:
         gaps = abs(direction * alphas - target)
-        return alphas[gaps > max(MAX_DEVIATION, gaps.min())].tolist()
+        return alphas[~np.isclose(gaps, gaps.min())].tolist()
     trend = isotonic_regression(positions, increasing=direction > 0)
     weakest = abs(alphas).argmin()
     turns_away = direction * (alphas - alphas[weakest]) * (target - trend[weakest]) < 0
