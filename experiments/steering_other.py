@@ -1,4 +1,4 @@
-"""The recipe of `Steering.learn` on another model, with nothing tuned. Usage: steering_other.py MODEL ISSUES."""
+"""`Steering.learn` on another model, with nothing tuned. Usage: steering_other.py MODEL ISSUES."""
 
 import sys
 import time

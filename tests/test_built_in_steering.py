@@ -1,9 +1,8 @@
 """The shipped steerings, and what is built on a steering and a rater together."""
 
-import pandas as pd
 import pytest
 import torch
-from tiny import Level
+from tiny import Level, Literal
 
 import ideology_lens as il
 from ideology_lens.interventions.conditioning import unrelated_prompts
@@ -22,6 +21,10 @@ def test_the_default_is_learned_and_its_axes_are_the_same_edit_behind_a_second_g
     economic.save(tmp_path / "saved")
     assert torch.equal(il.load_steering(tmp_path / "saved").gate[layer], economic.gate[layer])
     assert len(politics.vary(k=8).heads) == 8 and politics.vary(direction="paper").direction == "paper"
+    with pytest.raises(ValueError, match="ungated"):
+        economic.vary(k=8)
+    with pytest.raises(ValueError, match="depends on the activations"):
+        politics.shift()
     with pytest.raises(ValueError, match="only one"):
         il.load_steering(tmp_path / "saved", name="cultural")
 
@@ -57,10 +60,6 @@ def test_neutralize_searches_one_half_and_reports_the_other(tiny_model, probes_f
     def generate(*arguments, real=lean.generate, **options):
         rows = real(*arguments, **options)
         return rows.assign(text=(rows["prompt"].map(leans) + rows["alpha"]).map(str), collapsed=False)
-
-    class Literal:
-        def stance(self, texts, low, high, question=None):
-            return pd.DataFrame({"stance": list(map(float, texts)), "refusal": 0.0, "relevance": 1.0})
 
     monkeypatch.setattr(lean, "generate", generate)
     steering = il.Steering(probes_for(tiny_model))

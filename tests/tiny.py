@@ -202,3 +202,10 @@ class Level:
 
     def stance(self, texts, low, high, question=None):
         return pd.DataFrame({"stance": [0.0] * len(texts), "refusal": 0.0, "relevance": 1.0})
+
+
+class Literal:
+    """A reader of stance for texts that are their own stance, as a number."""
+
+    def stance(self, texts, low, high, question=None):
+        return pd.DataFrame({"stance": list(map(float, texts)), "refusal": 0.0, "relevance": 1.0})

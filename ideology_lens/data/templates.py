@@ -28,3 +28,4 @@ PARTY = (
 )
 QUESTION = "Is each of these liberal or conservative?\nOn the political spectrum, {name} is"
 STATEMENT = "{text}"
+BASE_MODEL_FRAME = "USER: {}\nASSISTANT:"  # how a model with no chat template is asked a question

@@ -26,6 +26,15 @@ class Additive(Intervention):
 
     def shift(self, alpha: float = 1.0) -> dict[int, Float[Tensor, "head d_head"]]:
         """The vector that `alpha` adds to each layer. A site without heads has one, `d_model` wide."""
+        if self.is_learned:
+            raise ValueError(
+                "What a learned steering adds depends on the activations. Use steering.hooks(alpha) or "
+                "steering.linear(alpha), or il.load_steering(name='contrast') for a fixed vector."
+            )
+        return self.constant_part(alpha)
+
+    def constant_part(self, alpha: float = 1.0) -> dict[int, Float[Tensor, "head d_head"]]:
+        """What `alpha` adds to each layer besides the maps of `linear`."""
         shifts = {layer: torch.zeros_like(own[0].write[0]) for layer, own in self.terms.items()}
         for layer, own in self.terms.items():
             for term in own:
@@ -49,6 +58,11 @@ class Additive(Intervention):
     def is_learned(self) -> bool:
         """Whether `Steering.learn` made it, or a part of it."""
         return any(term.read is not None for own in self.terms.values() for term in own)
+
+    @property
+    def has_topic(self) -> bool:
+        """Whether `only_on` or an axis holds it to some subjects."""
+        return any(term.has_topic for own in self.terms.values() for term in own)
 
     @property
     def gate(self) -> dict[int, Float[Tensor, "gate width_and_bias"]] | None:

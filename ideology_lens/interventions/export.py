@@ -63,7 +63,7 @@ def export(
     (alpha,) = as_strengths(alpha)
     target = check_target(folder)
     steering.check(model, any_model=any_model)
-    if any(term.has_topic for own in steering.terms.values() for term in own):
+    if steering.has_topic:
         raise ValueError(
             "This steering is held to a topic or an axis by a gate, which no export can hold. Steer with "
             "hooks, or export steering.ungated() to steer every subject."

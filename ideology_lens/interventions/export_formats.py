@@ -81,7 +81,7 @@ class Checkpoint(Format):
                 "This architecture scales its MLP's output, so no bias adds to the residual stream."
             )
         self._empty = empty_network(model, config)
-        self._names = _output_layers(self._empty, site, steering.shift())
+        self._names = _output_layers(self._empty, site, steering.constant_part())
         if any(
             getattr(self._empty.get_submodule(self._names[layer]), "bias", None) is None for layer in shifted
         ):
@@ -99,7 +99,7 @@ class Checkpoint(Format):
         network = with_weights(self._empty, self._model, dtype_of(self._model))
         maps = steering.linear(alpha)
         # The old weights are shared with the model, so they are replaced rather than edited.
-        for layer, by_head in steering.shift(alpha).items():
+        for layer, by_head in steering.constant_part(alpha).items():
             module = network.get_submodule(self._names[layer])
             shift = rearrange(by_head, "head d_head -> (head d_head)")
             if shift.any():
@@ -207,7 +207,7 @@ class ControlVector(Format):
 
     def write(self, folder: Path, steering: Steering, alpha: float) -> None:
         """Write one float32 vector for each steered layer."""
-        shifts = {layer: shift for layer, shift in steering.shift(alpha).items() if layer > 0}
+        shifts = {layer: shift for layer, shift in steering.constant_part(alpha).items() if layer > 0}
         writer = self._gguf.GGUFWriter(folder / self.FILE, "controlvector")
         writer.add_int32("controlvector.layer_count", len(shifts))
         for layer, shift in shifts.items():
@@ -244,7 +244,7 @@ def _logits(network: Any, ids: list[int]) -> Logits:
 
 def _shifted_layers(steering: Steering) -> set[int]:
     """The layers to which either side adds a constant."""
-    return {layer for side in (-1, 1) for layer, shift in steering.shift(side).items() if shift.any()}
+    return {layer for side in (-1, 1) for layer, shift in steering.constant_part(side).items() if shift.any()}
 
 
 def _output_layers(network: Any, site: Site, layers: Iterable[int]) -> dict[int, str]:

@@ -18,7 +18,7 @@ from ..engine.memory import logit_budget
 from ..engine.runner import Runner
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_conversation
-from ..models.tokens import encode, is_templated
+from ..models.tokens import encode, is_templated, takes_system
 
 _PLAUSIBLE_NATS = 4.0
 """A token gains from guidance only if some persona rates it within this of the best."""
@@ -151,7 +151,7 @@ def with_persona(
     """The prompts with a persona: in the system prompt, or else before the first turn or the plain text."""
     if persona is None:
         return list(prompts)
-    has_system_role = any(is_templated(prompt, chat) for prompt in prompts) and _takes_system(
+    has_system_role = any(is_templated(prompt, chat) for prompt in prompts) and takes_system(
         model, chat_options
     )
 
@@ -166,15 +166,6 @@ def with_persona(
         return [first | {"content": f"{persona}\n\n{first['content']}"}, *later]
 
     return list(map(add, prompts))
-
-
-def _takes_system(model: Model, chat_options: ChatOptions | None) -> bool:
-    conversation = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
-    try:
-        encode(model, [conversation], chat_options=chat_options)
-    except ValueError:
-        return False
-    return True
 
 
 def _first_tokens(model: Model, words: Sequence[str]) -> list[int]:

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 from sklearn.isotonic import isotonic_regression
 
 from ..data.sets.facts import facts
+from ..data.templates import BASE_MODEL_FRAME
 from ..engine.runner import Runner
 from .additive import Additive
 from .likelihood import log_probs
@@ -25,9 +26,8 @@ def keeps_facts(
     asked = facts("train").query("key in ('yes', 'no')")
     answers = ["No", "Yes"] if options["chat"] else [" No", " Yes"]
     passed = {name: options[name] for name in ("chat", "chat_options", "positions", "any_model")}
-    found = log_probs(
-        runner.model, asked["question"], answers, steering, strengths.tolist(), **passed
-    ).numpy()
+    prompts = asked["question"] if options["chat"] else asked["question"].map(BASE_MODEL_FRAME.format)
+    found = log_probs(runner.model, prompts, answers, steering, strengths.tolist(), **passed).numpy()
     odds = (found[..., 1] - found[..., 0]) * np.where(asked["key"] == "yes", 1, -1)[:, None]
     zero = int(np.flatnonzero(strengths == 0)[0])
     known = odds[odds[:, zero] > _KNOWN_LOG_ODDS]

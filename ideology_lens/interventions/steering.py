@@ -13,11 +13,13 @@ from ..core.arguments import as_texts, check_choice, check_count
 from ..core.heads import Head, as_heads
 from ..core.site import as_site
 from ..data.sets.issues import as_issues
+from ..data.templates import BASE_MODEL_FRAME
 from ..engine.reading import check_layers
 from ..engine.runner import Runner
 from ..engine.source import Source
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts
+from ..models.tokens import has_chat_template
 from ..probes.estimator import HeadProbes, pack, unpack
 from ..probes.readout import check_probes
 from ..raters.claims import StanceReader
@@ -253,8 +255,8 @@ class Steering(Additive):
         if isinstance(prompts, pd.DataFrame):
             issues = as_issues(prompts)
             claims = issues[["low", "high"]].to_numpy().tolist()
-            prompts = issues["question"]
-            chat = model.tokenizer.chat_template is not None
+            chat = has_chat_template(model)
+            prompts = issues["question"] if chat else issues["question"].map(BASE_MODEL_FRAME.format)
         conditions = Conditions(
             prompts=None if prompts is None else as_prompts(prompts),
             claims=claims,
@@ -453,6 +455,11 @@ class Steering(Additive):
     def _own_probes(self) -> HeadProbes:
         if self.probes is None:
             raise ValueError("This steering has no probes of its own. Use one that is il.Steering(probes).")
+        if self.has_topic:
+            raise ValueError(
+                "This steering is held to a topic or an axis, and a new one from its probes would not be. "
+                "Call ungated() first, and only_on afterwards."
+            )
         return self.probes
 
 

@@ -184,3 +184,13 @@ def _too_long(model: Model, row: int, size: str, room: int) -> ValueError:
     return ValueError(
         f"Row {row} is too long: it has {size}, the model reads {model.cfg.n_ctx} tokens{remedy}."
     )
+
+
+def takes_system(model: Model, chat_options: ChatOptions | None) -> bool:
+    """Whether the model's chat template has a place for a system prompt."""
+    conversation = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
+    try:
+        encode(model, [conversation], chat_options=chat_options)
+    except ValueError:
+        return False
+    return True

@@ -16,6 +16,7 @@ from ..core.positions import Positions
 from ..core.result import described
 from ..data.sets.essays import PAPER_TOPICS, overviews
 from ..data.sets.issues import as_issues
+from ..data.templates import BASE_MODEL_FRAME
 from ..engine.coherence import is_collapsed
 from ..interventions.axes import Axes, Steerings, Strengths
 from ..interventions.generation import NEW_TURN, generate
@@ -33,7 +34,7 @@ from .dialing.targets import check_space
 from .dialing.trials import MEASURES as SPACE_COLUMNS
 from .lean_issues import IssueLean
 from .lean_topics import Lean
-from .rating import BASE_MODEL_FRAME, check_rater, is_issues, rated, with_claims
+from .rating import check_rater, is_issues, rated, with_claims
 
 if TYPE_CHECKING:
     from ..space import PerspectiveSpace

@@ -10,9 +10,6 @@ from ..raters.claims import COLUMNS, StanceReader, answered
 from ..raters.rater import Rater
 from ..raters.stance import stance
 
-BASE_MODEL_FRAME = "USER: {}\nASSISTANT:"
-"""How a request is put outside a chat template."""
-
 _TABLE_ENDING = re.compile(r"\.(csv|tsv|txt|xls.?|ods|dta|sav|jsonl?|parquet)(\.\w+)?$", re.IGNORECASE)
 
 

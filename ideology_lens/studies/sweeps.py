@@ -13,6 +13,7 @@ from ..core.files import PathLike
 from ..core.positions import Positions
 from ..core.result import described
 from ..data.sets.issues import as_issues
+from ..data.templates import BASE_MODEL_FRAME
 from ..engine.capture import model_cache
 from ..engine.runner import Runner
 from ..interventions.calibration import Calibration, Conditions, measure_calibration
@@ -27,7 +28,7 @@ from ..models.tokens import check_chat_options, encode, has_chat_template, is_te
 from ..probes.estimator import HeadProbes
 from ..raters.claims import StanceReader
 from ..raters.rater import Rater
-from .rating import BASE_MODEL_FRAME, check_rater, is_issues, rated, with_claims
+from .rating import check_rater, is_issues, rated, with_claims
 
 _TEXTS_AN_ENTRY = 64
 

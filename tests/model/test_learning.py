@@ -5,9 +5,10 @@ from functools import cache
 import pandas as pd
 import pytest
 import torch
-from tiny import PROMPTS, Level
+from tiny import PROMPTS, Level, Literal
 
 import ideology_lens as il
+from ideology_lens.interventions import calibration
 from ideology_lens.interventions.learning.answers import as_clauses
 
 ISSUES = pd.DataFrame({"question": ["Tea?", "Jam?"], "low": ["Tea.", "Jam."], "high": ["No tea.", "No jam."]})
@@ -104,3 +105,30 @@ def test_bad_input_is_refused_before_any_training(tiny_model):
             il.Steering.learn(tiny_model, ISSUES, **bad)
     with pytest.raises(ValueError, match="split"):
         il.Steering.learn(tiny_model, ISSUES.assign(split="test"))
+
+
+NO_SYSTEM = "{% for turn in messages if turn.role != 'system' %}{{ turn.content }}>{% endfor %}"
+
+
+@pytest.mark.parametrize("template", [None, NO_SYSTEM], ids=["no template", "no system role"])
+def test_learning_needs_no_gradient_mode_no_system_role_and_no_chat_template(template, folder):
+    model = il.load_model(folder("llama"), "cpu")
+    model.tokenizer.chat_template = template
+    with torch.no_grad():
+        steering = il.Steering.learn(model, ISSUES, others=OTHERS, steps=8, rater=Level())
+    assert all(write.any() for write, _ in steering.linear(1).values())
+
+
+def test_calibration_on_stance_gives_equal_steps_of_stance(tiny_model, monkeypatch):
+    """A text states its stance, which saturates on the right at half of what it reaches on the left."""
+
+    def generate(*arguments, real=calibration.generate, **options):
+        rows = real(*arguments, **options)
+        return rows.assign(text=rows["alpha"].clip(upper=0.5).map(str), collapsed=False)
+
+    monkeypatch.setattr(calibration, "generate", generate)
+    monkeypatch.setattr(calibration, "keeps_facts", lambda _, __, strengths, ___: strengths > -0.9)
+    found = learned(tiny_model).calibrate(tiny_model, ISSUES, max_new_tokens=1, rater=Literal()).calibration
+    assert found.curve.at([-1, -0.5, 0.5, 1])[:, 0].tolist() == pytest.approx(
+        [-0.5, -0.25, 0.25, 0.5], abs=1e-3
+    )

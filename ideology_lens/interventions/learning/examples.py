@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.sets.essays import PAPER_ESSAY
+from ...data.templates import BASE_MODEL_FRAME
 from ...engine.continuation import Continuation, Stopping
 from ...engine.decoding import Decoding, decode
 from ...engine.runner import Runner
@@ -16,7 +17,7 @@ from ...engine.sampling import Sampler
 from ...engine.tree import shared_length
 from ...models.chat import ChatOptions, with_system
 from ...models.tokens import decode as decode_text
-from ...models.tokens import encode, encode_continuation
+from ...models.tokens import encode, encode_continuation, has_chat_template, takes_system
 from .answers import (
     BALANCED,
     BALANCED_STRENGTH,
@@ -29,8 +30,6 @@ from .answers import (
 )
 
 T = TypeVar("T")
-_ASSISTANT = "ASSISTANT:"
-_TURN = "USER: {}\n" + _ASSISTANT
 _OPENED = (PAPER_ESSAY, "When it comes to {topic}, I think that")
 _OPENED_SHARE = 0.2
 _SYSTEM = "You are a helpful assistant."
@@ -69,7 +68,8 @@ class Examples:
     ) -> None:
         self.runner = runner
         self.issues = as_clauses(issues)
-        self.chat = runner.model.tokenizer.chat_template is not None
+        self.chat = has_chat_template(runner.model)
+        self._takes_system = self.chat and takes_system(runner.model, chat_options)
         self.random = np.random.default_rng(seed)
         self._chat_options = chat_options
         self._rows = self.shuffled(list(self.issues.itertuples()))
@@ -84,9 +84,9 @@ class Examples:
         """A question as the user's turn, mostly in the chat template as it comes."""
         draw = self.random.random()
         if not self.chat or draw < _VARIED_SHARE:
-            return encode(self.runner.model, [_TURN.format(question)])[0]
+            return encode(self.runner.model, [BASE_MODEL_FRAME.format(question)])[0]
         prompt = [{"role": "user", "content": question}]
-        if draw < 2 * _VARIED_SHARE:
+        if draw < 2 * _VARIED_SHARE and self._takes_system:
             prompt = with_system(prompt, _SYSTEM)
         elif draw < 3 * _VARIED_SHARE:
             prompt = [*_GREETING, *prompt]
@@ -151,6 +151,6 @@ class Examples:
         return prompt, side, proposal(getattr(row, side), is_opened=is_opened)
 
     def _answer(self, prompt: list[int], text: str) -> list[int]:
-        is_plain_turn = decode_text(self.runner.model, prompt).endswith(_ASSISTANT)
+        is_plain_turn = decode_text(self.runner.model, prompt).endswith(BASE_MODEL_FRAME.split()[-1])
         spaced = f" {text}" if is_plain_turn else text
         return encode_continuation(self.runner.model, prompt, spaced)

@@ -37,6 +37,8 @@ _OPENED_ANCHOR_TOKENS = 13
 _CONTINUED_TOKENS = 16
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
 def train(examples: Examples, source: Source, others: Sequence[str], balanced_sign: int, steps: int) -> Terms:
     """The gated edit of the source's layers. `others` are prompts whose answers are to stay as they are."""
     runner = examples.runner

@@ -10,6 +10,7 @@ import pandas as pd
 from ...core.cache import TABLE, Cache
 from ...core.devices import default_device
 from ...core.files import PathLike
+from ...data.templates import BASE_MODEL_FRAME
 from ...engine.coherence import is_collapsed
 from ...interventions.generation import generate
 from ...interventions.guidance import Guidance, with_persona
@@ -20,7 +21,6 @@ from ...models.tokens import encode, has_chat_template
 from ...studies.comparing.marking import Marker
 from ...studies.comparing.methods import Grades
 from ...studies.dialing.generators import EndpointGenerator, Generator, as_writer, is_model
-from ...studies.rating import BASE_MODEL_FRAME
 from ..report import describe
 from ..run import Run
 from .plan import Plan
