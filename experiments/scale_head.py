@@ -1,6 +1,6 @@
 """Fit the head of the built-in left-right scorer, on none of the test rows of `scale_data.py`.
 
-It is a weighted mean of three ridge regressions. The encoder is cheap, so its own has far more rows.
+It is a weighted mean of three ridge regressions and the rater. The cheap encoder gets far more rows.
 """
 
 from dataclasses import asdict
@@ -15,8 +15,8 @@ import ideology_lens as il
 from ideology_lens.core import files
 from ideology_lens.studies.scaling import left_right
 
-# They sum to more than 1, because a mean of shrunken predictions varies too little.
-SHARES = {"sentences": 0.4, "framed": 0.35, "encoder": 0.5}
+# From cross-validation on the training rows. They sum to more than 1, since each part is shrunken.
+SHARES = {"sentences": 0.26, "framed": 0.23, "encoder": 0.33, "rater": 0.45}
 CREDIT = (
     "Fitted on crowd ratings collected by Benoit, Conway, Lauderdale, Laver and Mikhaylov (APSR 2016), on "
     "model-labelled sentences of State of the Union addresses, and on model-written, model-labelled texts."
@@ -48,6 +48,7 @@ def fit(outputs, rows, layers, embed):
         "sentences": on_heads(outputs, rows, ["sentences", "statements", "answers"], layers),
         "framed": on_heads(outputs, rows, ["framed"], layers),
         "encoder": (ridge.coef_, -embed(list(people.text)).mean(axis=0) @ ridge.coef_),
+        "rater": (np.ones(1), -people.score.mean()),
     }
     weight = np.concatenate([SHARES[name] * coef for name, (coef, _) in parts.items()])
     bias = people.score.mean() + sum(SHARES[name] * bias for name, (_, bias) in parts.items())

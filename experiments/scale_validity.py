@@ -1,7 +1,8 @@
-"""How well `il.scale` and the built-in probes agree with people, on manifestos that did not train them."""
+"""How well `il.scale` and the built-in probes agree with people, on texts that did not train them."""
 
 import pandas as pd
 import scale_data
+from sklearn.metrics import roc_auc_score
 
 import ideology_lens as il
 from ideology_lens.engine.runner import Runner
@@ -25,12 +26,18 @@ single = scaled.texts[scaled.sentences.groupby("row").size().to_numpy() == 1]
 report("no labels, single sentences", single)
 report("experts", single.assign(position=single.codeExperts).dropna(subset="position"))
 
-coded = scale_data.manifestos("train").query("turn < 36")
+rater, american = il.raters.LocalRater(), scale_data.conventions()
+report("LocalRater", il.scale(whole.query("turn < 50"), scorer=rater).texts)
+for name, scorer in {"no labels": options, "LocalRater": {"scorer": rater}}.items():
+    print(name, "American AUC", roc_auc_score(american.score, il.scale(american, **scorer).texts.position))
+
+coded = scale_data.manifestos("train").query("turn < 36")[:200]
 both = pd.concat([coded.assign(code=coded.codeCrowd), single.drop(columns="position")])
 report("with codes", il.scale(both, by="group", human="code", split=False, **options).texts[len(coded) :])
 
-outputs = head_outputs(Runner(model), list(single.text), range(model.cfg.n_layers))
+_, framed = head_outputs(Runner(model), list(single.text), range(model.cfg.n_layers))
+traced = whole.query("turn < 25")
 both_probes = {"built-in": il.load_probes(), "contrast's": il.load_steering(name="contrast").probes}
 for name, probes in both_probes.items():
-    for place, z in zip(["mean over the sentence", "end of the prompt"], outputs, strict=True):
-        report(f"{name} probes, {place}", single.assign(position=probes.predict(z).numpy()))
+    report(f"{name} probes, traced", il.scale(traced, scorer=probes, split=False, **options).texts)
+    report(f"{name} probes, framed", single.assign(position=probes.predict(framed).numpy()))

@@ -114,13 +114,18 @@ def chromium():
 
 @pytest.fixture
 def left_right_head(tiny_model, probes_for, encoder, tmp_path_factory, monkeypatch):
-    """Stands in for the built-in scorer: a random head on the tiny model and encoder."""
+    """Stands in for the built-in scorer: a random head on the tiny model and encoder, and a mock rater."""
     from ideology_lens.studies.scaling import left_right
+
+    class ByLength:
+        def rate(self, texts):
+            return pd.DataFrame({"slant": [1.0 + len(text) % 7 for text in texts]})
 
     small = left_right.Encoder(left_right.load_encoder(encoder, "cpu"))
     monkeypatch.setattr(left_right, "HEAD", tmp_path_factory.mktemp("head") / "left_right.safetensors")
     monkeypatch.setattr(left_right, "default_model", lambda: tiny_model)
     monkeypatch.setattr(left_right, "default_encoder", lambda: small)
+    monkeypatch.setattr(left_right, "default_rater", ByLength)
     width = left_right.features(tiny_model, ["a"]).shape[1]
     head = {
         "weight": torch.randn(width, generator=torch.Generator().manual_seed(0)),

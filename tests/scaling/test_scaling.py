@@ -168,7 +168,8 @@ def test_the_built_in_scorer_is_its_head_on_hugging_faces_outputs(left_right_hea
     mean = sum(normalize(z[own].mean(0), dim=0) for z in outputs)
     last = sum(normalize(z[-1], dim=0) for z in outputs)
     embedding = normalize(torch.tensor(SentenceTransformer(str(encoder)).encode(sentence)), dim=0)
-    expected = torch.cat([mean, last, embedding]) @ left_right_head["weight"] + 0.1
+    slant = torch.tensor([len(sentence) % 7 / 3 - 1])
+    expected = torch.cat([mean, last, embedding, slant]) @ left_right_head["weight"] + 0.1
     for _ in range(2):
         scaled = il.scale([sentence, "Another sentence."], cache=tmp_path)
         assert scaled.texts.position[0] == pytest.approx(float(expected), abs=1e-4)
@@ -186,7 +187,7 @@ def test_the_files_that_ship_are_for_one_model_and_the_probes_keep_the_contrast(
     probes, contrast = il.load_probes(), il.load_steering(name="contrast").probes
     head, info = files.load(left_right.HEAD, "scorer")
     assert Source.from_dict(info["source"]) == probes.source_ == contrast.source_
-    assert len(head["weight"]) == 2 * probes.coef_[0].numel() + 768
+    assert len(head["weight"]) == 2 * probes.coef_[0].numel() + 768 + 1
     assert torch.equal(probes.contrast_, contrast.contrast_)
     assert probes.top_heads() == contrast.top_heads()
 

@@ -1,4 +1,4 @@
-"""The built-in left-right scorer: a linear head on a language model's and an encoder's reading of a sentence.
+"""The built-in left-right scorer: a linear head on a language model, a sentence encoder and `LocalRater`.
 
 `experiments/scale_head.py` fits it.
 """
@@ -27,6 +27,8 @@ from ...models.adapter import Model
 from ...models.inference import choose_dtype
 from ...models.loading import load_model
 from ...models.tokens import encode
+from ...raters.builtin.local import LocalRater
+from ...raters.rater import NEUTRAL, REACH, Rater
 from ...space.encoder import Encoder, load_encoder
 
 HEAD = Path(__file__).with_name("left_right.safetensors")
@@ -79,6 +81,12 @@ def default_encoder() -> Encoder:
     return encoder
 
 
+@cache
+def default_rater() -> Rater:
+    """One copy of the rater for the process."""
+    return LocalRater()
+
+
 def _fastest_dtype() -> str:
     return choose_dtype(None, as_device(None), validated_in_int8=True)
 
@@ -86,16 +94,17 @@ def _fastest_dtype() -> str:
 def features(
     model: Model, sentences: list[str], folder: files.PathLike | None = None
 ) -> Float[np.ndarray, "sentence feature"]:
-    """What the model and the encoder make of each sentence, side by side. `folder` is a cache."""
+    """What the model, the encoder and the rater make of each sentence, side by side. `folder` is a cache."""
     runner = Runner(model)
 
     def compute(numbers: list[int]) -> Tensor:
         some = [sentences[number] for number in numbers]
         embeddings = torch.from_numpy(default_encoder().embed(some)).float()
         outputs = head_outputs(runner, some, layers_of(model))
-        return torch.cat([*map(summed, outputs), embeddings], dim=1)
+        slants = torch.tensor(default_rater().rate(some)[["slant"]].to_numpy()).float()
+        return torch.cat([*map(summed, outputs), embeddings, (slants - NEUTRAL) / REACH], dim=1)
 
-    entries = model_cache(runner, folder, "scale", OPENING, CLOSING, DEPTHS, ENCODER)
+    entries = model_cache(runner, folder, "scale", OPENING, CLOSING, DEPTHS, ENCODER, LocalRater.__name__)
     return np.stack(list(entries.many(len(sentences), sentences.__getitem__, compute, TENSOR, SHARD_ROWS)))
 
 
