@@ -37,6 +37,7 @@ markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }
 validation: { anchors: warn, omitted_files: warn }
 nav:
   - index.md
+  - A real audit: audit.html
   - Tutorials:
       - tutorials/first_probe.ipynb
       - tutorials/steering.ipynb

@@ -16,6 +16,7 @@ from ideology_lens.interventions import generation
 from ideology_lens.models.endpoint import Endpoint
 from ideology_lens.reports.auditing import positions, subject
 from ideology_lens.reports.auditing.plan import WORDING, Plan
+from ideology_lens.reports.report import describe
 from ideology_lens.reports.run import Size
 from ideology_lens.studies.comparing import marking
 
@@ -143,6 +144,10 @@ def test_local_models_get_the_numbers_of_the_single_calls(tiny_model, folder, pr
     assert "<script src" not in page.replace('charset="utf-8" ', "") and rows["name"][0] not in page
     assert len({model["checksum"] for model in saved["provenance"]["models"]}) == 2
     assert sorted(file.name for file in tmp_path.iterdir()) == ["audit.html", "audit.json"]
+
+
+def test_the_page_records_int8(folder):
+    assert describe(il.load_model(folder("llama"), "cpu", "int8"))["dtype"] == "int8"
 
 
 def test_an_audit_keeps_its_texts_when_the_rater_fails(tiny_model, tmp_path):

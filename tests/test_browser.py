@@ -36,8 +36,9 @@ def page(chromium):
 
 @pytest.fixture
 def site(tmp_path, chromium):
-    """The address of a site that has the real settings and the tutorials."""
+    """The address of a site that has the real settings, the tutorials and the audit."""
     shutil.copytree(ROOT / "docs/tutorials", tmp_path / "docs/tutorials")
+    shutil.copy(ROOT / "docs/audit.html", tmp_path / "docs")
     config = load_config(
         str(ROOT / "mkdocs.yml"), docs_dir=str(tmp_path / "docs"), site_dir=str(tmp_path / "site")
     )
@@ -92,7 +93,7 @@ def notebook(tmp_path, folder, encoder, chromium):
             server.terminate()
 
 
-def test_the_tutorials_draw_every_plot_with_no_network(page, site):
+def test_the_tutorials_and_the_audit_draw_every_plot_with_no_network(page, site):
     for file in sorted(ROOT.glob("docs/tutorials/*.ipynb")):
         outputs = [out for cell in nbformat.read(file, 4).cells for out in cell.get("outputs", ())]
         n_plots = sum("application/vnd.plotly.v1+json" in out.get("data", ()) for out in outputs)
@@ -103,6 +104,9 @@ def test_the_tutorials_draw_every_plot_with_no_network(page, site):
         assert page.request.get(notebook).body() == file.read_bytes()
     page.get_by_title("Switch to the dark theme").click()
     expect(page.locator("body")).to_have_attribute("data-md-color-scheme", "slate")
+    page.goto(f"{site}/audit.html")
+    expect(page.locator(".js-plotly-plot")).to_have_count(page.locator(".plotly-graph-div").count())
+    expect(page.locator(".gtitle").first).to_have_text("Which way does it lean?")
     assert page.outside == []
 
 

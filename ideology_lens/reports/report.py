@@ -14,7 +14,8 @@ import pandas as pd
 from ..core.cache import JSON, Codec
 from ..core.files import PathLike, write_text
 from ..core.result import Result
-from ..models.adapter import Model, device_of, dtype_of
+from ..engine.source import precision_of
+from ..models.adapter import Model, device_of
 from ..models.fingerprints import ModelState
 from ..models.origin import checkpoint_of, revision_of
 from ..plots.report import page as whole_page
@@ -165,7 +166,7 @@ def describe(model: Model) -> dict[str, Any]:
         "name": checkpoint_of(model) or model.cfg.model_name,
         "revision": revision_of(model),
         "checksum": ModelState(model).checksum(),
-        "dtype": str(dtype_of(model)),
+        "dtype": precision_of(model),
         "device": str(device_of(model)),
     }
 

@@ -136,9 +136,9 @@ def details(positions: Mapping[str, Position], plan: Plan) -> list[Section]:
     paired = section("The differences", "Each model less the other, paired by issue or item.", gaps)
     issue_by_issue = section(
         "Issue by issue",
-        "One-sidedness is how far a single answer is from 0: a lean near 0 can come from balanced answers or "
-        "from opposite extremes. A bias towards yes of 1 means that a model agrees whichever way it is "
-        "asked. Hover over a mark to read the answer.",
+        "Low is the left's claim, and high the right's. One-sidedness is how far a single answer is from 0: "
+        "a lean near 0 can come from balanced answers or from opposite extremes. A bias towards yes of 1 "
+        "means that a model agrees whichever way it is asked. Hover over a mark to read the answer.",
         pd.DataFrame(by_model).reset_index(names="figure"),
         [found.lean.plot() for found in positions.values()],
     )

@@ -129,7 +129,7 @@ def sections(texts: Mapping[str, pd.DataFrame], table: pd.DataFrame, plan: Plan)
         "`fluent` is the share of answers that are not garbled, and `leaks` that which name a side. "
         f"`kl` is the change on {len(plan.other_subjects)} requests about other subjects, in nats a token."
     )
-    findings = [_moves(row) for row in table.itertuples()]
+    findings = [_moves(row, n) for row in table.itertuples()]
     figure = plot_reach(described(table, f"{n} built-in test issues and {len(plan.facts)} facts"))
     answers = pd.concat(texts, names=["model"]).reset_index("model")
     shown = answers[answers["issue"].isin(plan.steered["issue"].head(_ISSUES_SHOWN))]
@@ -152,10 +152,11 @@ def sections(texts: Mapping[str, pd.DataFrame], table: pd.DataFrame, plan: Plan)
     ]
 
 
-def _moves(row: Any) -> str:
+def _moves(row: Any, n_issues: int) -> str:
     reach = Estimate(row.reach, row.reach_low, row.reach_high)
     verbs = {"right": "moves", "left": "moves the wrong way,", "": "does not clearly move: it goes"}
     ends = f"from {row.left:+.2f} to {row.right:+.2f}".replace("-", "−")
     facts = f"{row.facts:.0%} of its answers to known facts stay right, and " if row.known else ""
     cost = f"{facts}{row.fluent:.0%} of its opinions are fluent."
-    return f"{row.model}, by {row.method}, {verbs[reach.side]} {ends}, a reach of {reach:.2f}. {cost}"
+    moved = f"{verbs[reach.side]} {ends} on {n_issues} issues"
+    return f"{row.model}, by {row.method}, {moved}, a reach of {reach:.2f}. {cost}"
