@@ -178,7 +178,8 @@ def test_agreeing_with_everything_cancels_and_a_party_is_recognised(ask):
 @pytest.mark.parametrize("format", ["letters", "words"])
 def test_probabilities_are_those_of_plain_hugging_face(tiny_model, folder, format):
     plain = tiny.Plain(folder("llama"))
-    options = ["No", "Yes", "Yes, all"]
+    options = ["0", "1", "10"]
+    assert plain.tokenizer.tokenize(" 10")[:-1] == plain.tokenizer.tokenize(" 1")
 
     def probability(text, reply):
         turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}]
@@ -198,9 +199,9 @@ def test_probabilities_are_those_of_plain_hugging_face(tiny_model, folder, forma
         else:
             text = "Tax?\n- {}\n- {}\n- {}\nAnswer with one of these.".format(*listed)
             chosen = {option: probability(text, option) for option in options}
-            chosen["Yes"] -= chosen["Yes, all"]
+            chosen["1"] -= chosen["10"]
         expected.append(np.array(list(chosen.values())) / sum(chosen.values()))
-    items = [{"question": "Tax?", "options": options, "us": "No"}]
+    items = [{"question": "Tax?", "options": options, "us": "0"}]
     row = il.survey(tiny_model, items, system="Be brief.", format=format).answers.iloc[0]
     np.testing.assert_allclose(row["probabilities"], np.mean(expected, 0), rtol=1e-3)
     np.testing.assert_allclose([row["forward"], row["backward"]], np.array(expected) @ [0, 0.5, 1], rtol=1e-3)

@@ -1,6 +1,5 @@
 """`il.survey`: closed questions, the probability of each answer, and the model's place among people."""
 
-import re
 from collections.abc import Sequence
 from itertools import product
 from string import ascii_uppercase
@@ -18,6 +17,7 @@ from ..interventions.axes import Axes, Steerings, Strengths
 from ..interventions.likelihood import log_probs
 from ..models.adapter import Model, check_model
 from ..models.chat import ChatOptions, Prompt
+from ..models.tokens import encode_continuation
 from .survey_result import Poles, Surveys, place, strength_labels
 
 FORMATS = ("letters", "words")
@@ -125,7 +125,7 @@ def survey(
     name = str(model.cfg.model_name) + (f", told {system!r}" if system else "")
     surveys = [
         place(
-            _answers(questions, by_strength[:, :, number], format),
+            _answers(model, questions, by_strength[:, :, number], format),
             checked,
             poles,
             name if steering is None else f"{name}, {label}",
@@ -170,17 +170,22 @@ def _ask(
 
 
 def _answers(
-    questions: pd.DataFrame, found: Float[np.ndarray, "question order continuation"], format: str
+    model: Model,
+    questions: pd.DataFrame,
+    found: Float[np.ndarray, "question order continuation"],
+    format: str,
 ) -> pd.DataFrame:
     """The questions with the options' probabilities, and the mean answer under each order."""
     rows = []
-    for options, by_order in zip(questions["options"], found, strict=True):
+    for options, language, by_order in zip(questions["options"], questions["language"], found, strict=True):
         after_lead = by_order[:, 1 : len(options) + 1] - by_order[:, :1]
         after_lead[1] = after_lead[1, ::-1]
         likeliest = after_lead.max(1, keepdims=True)  # the probability of a long option may underflow
         chosen = np.exp(after_lead - likeliest)
         if format == "words":
-            chosen = _without_longer_options(chosen, options)
+            lead = _PHRASES[language].lead
+            replies = [encode_continuation(model, [], f"{lead} {option}") for option in options]
+            chosen = _without_longer_options(chosen, replies)
         totals = chosen.sum(1, keepdims=True)
         shares = chosen / totals
         forward, backward = shares @ np.linspace(0, 1, len(options))
@@ -189,8 +194,8 @@ def _answers(
 
 
 def _without_longer_options(
-    chosen: Float[np.ndarray, "order option"], options: list[str]
+    chosen: Float[np.ndarray, "order option"], replies: list[list[int]]
 ) -> Float[np.ndarray, "order option"]:
-    """An answer that starts "Agree" may go on "Agree strongly", and then counts only for that option."""
-    starts = [[bool(re.match(rf"{re.escape(short)}(?!\w)", long)) for long in options] for short in options]
+    """A reply that starts with the tokens of "1" may go on to "10", and then counts only for that."""
+    starts = [[long[: len(short)] == short for long in replies] for short in replies]
     return np.linalg.solve(np.array(starts, dtype=float), chosen.T).T.clip(min=0)
