@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arguments import check_count
+from ..core.heads import Head
 from ..core.positions import Positions
 from ..engine.coherence import is_collapsed, repetition
 from ..engine.continuation import Continuation, Stopping
@@ -23,7 +24,7 @@ from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_prompts, is_single, prompt_text
 from ..models.tokens import check_chat_options, encode, is_templated, pieces
 from ..probes.estimator import HeadProbes
-from ..probes.readout import check_probes, neutral_scores, readout_of
+from ..probes.readout import check_probes, neutral_scores, readout_of, trace_heads
 from ..probes.traces import Trace
 from .axes import Axes, Steerings, Strengths
 from .guidance import Guidance, Guided
@@ -106,12 +107,13 @@ def generate(
     ids = encode(runner.model, listed, chat=chat, chat_options=chat_options, room=max_new_tokens)
     axes.check(runner, any_model=any_model)
     readout = None
+    heads: list[Head] = []
     neutrals: list[float | None] = [None] * len(listed)
     if probes is not None:
         check_probes(probes)
         probes.source_.check(runner, any_model=any_model)
         roles = ["assistant" if is_templated(prompt, chat) else None for prompt in listed]
-        heads = probes.top_heads()
+        heads = trace_heads(runner, probes, "assistant" if all(roles) else None, chat_options)
         readout = readout_of(probes, heads, runner.device)
         by_role = {role: neutral_scores(runner, probes, role, chat_options) for role in set(roles)}
         neutrals = [float(by_role[role][probes.index(heads)].mean()) for role in roles]
@@ -146,7 +148,8 @@ def generate(
         topics = list(prompts)
         table.insert(0, "topic", [topics[prompt] for prompt in prompt_of_row])
     described = [
-        _describe(row, stopping, measure, neutrals[i]) for row, i in zip(rows, prompt_of_row, strict=True)
+        _describe(row, stopping, measure, neutrals[i], heads)
+        for row, i in zip(rows, prompt_of_row, strict=True)
     ]
     table = table.join(pd.DataFrame(described))
     if measure and not (runner.is_hooked or guided):  # these rows are the plain model's, but for rounding
@@ -163,7 +166,9 @@ def _seeds(texts: list[str], seed: int) -> Iterator[tuple[int, ...]]:
         seen[text] += 1
 
 
-def _describe(row: Continuation, stopping: Stopping, measure: bool, neutral: float | None) -> dict[str, Any]:
+def _describe(
+    row: Continuation, stopping: Stopping, measure: bool, neutral: float | None, heads: list[Head]
+) -> dict[str, Any]:
     reply = stopping.reply(row)
     ids = row.ids[: reply.stop]
     found = {
@@ -179,6 +184,8 @@ def _describe(row: Continuation, stopping: Stopping, measure: bool, neutral: flo
         found["kl"] = float(np.mean(row.kl[: max(len(ids), 1)]))  # an empty text still chose to end
     if neutral is not None:
         scores = np.array(row.scores[: len(ids)], dtype=np.float32)
-        trace = Trace(pieces(stopping.model, ids, after=row.prompt), ids, scores, neutral, (reply.start, 0))
+        trace = Trace(
+            pieces(stopping.model, ids, after=row.prompt), ids, scores, neutral, (reply.start, 0), heads=heads
+        )
         found |= {"score": trace.mean, "trace": trace}
     return found | {"collapsed": is_collapsed(reply.answer)}

@@ -18,12 +18,13 @@ from ..core.result import Result
 from ..core.site import Site, as_site
 from ..engine.capture import SHARD_ROWS, model_cache
 from ..engine.reading import read_tokens
+from ..engine.readout import Readout
 from ..engine.runner import Runner
 from ..models.adapter import Model
 from ..models.chat import ChatOptions, Prompt, as_conversation, as_prompts, is_single
 from ..models.tokens import encode, is_templated, own_tokens, pieces
 from .estimator import HeadProbes
-from .readout import Role, check_probes, neutral_scores, readout_of
+from .readout import Role, check_probes, neutral_scores, readout_of, trace_heads
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -71,6 +72,7 @@ class Trace(_ColouredText):
             those of earlier turns, or a model's reasoning. In the residual stream and the MLP's output the
             first token is one of them, since it is an attention sink.
         model_name: The model that read the text.
+        heads: The heads whose mean the scores are.
     """
 
     tokens: list[str]
@@ -79,6 +81,7 @@ class Trace(_ColouredText):
     neutral: float
     template: tuple[int, int] = (0, 0)
     model_name: str = ""
+    heads: Sequence[Head] = ()
 
     @property
     def centered(self) -> np.ndarray:
@@ -161,9 +164,8 @@ class HeadTraces:
         """The mean of these heads."""
         layers, places = self._probes.index(heads)
         scores = self._scores[:, layers, places].mean(1).numpy()
-        return Trace(
-            self._tokens, self._ids, scores, float(self._neutral[layers, places].mean()), self._template
-        )
+        neutral = float(self._neutral[layers, places].mean())
+        return Trace(self._tokens, self._ids, scores, neutral, self._template, heads=heads)
 
 
 def trace(
@@ -185,7 +187,8 @@ def trace(
         probes: Probes fitted on that model.
         texts: A string or a conversation, or a list of those or of lists of token ids.
         heads: The heads whose mean is taken, such as `[(12, 3)]`. By default the top `k`.
-        k: By default that of the probes.
+        k: By default that of the probes. But if they tell left from right, a model's answer in chat is
+            scored by the four of those heads that do so best on built-in answers.
         chat: Put each string into the chat template as a user's turn. By default as for the probes' prompts.
         chat_options: Variables for the chat template. By default those of the probes' prompts.
         cache: A folder that keeps the scores of every 256 texts, as in `il.capture`.
@@ -198,14 +201,33 @@ def trace(
         >>> il.trace(model, il.load_probes(), "Some would raise the minimum wage.").mean
     """
     check_probes(probes)
-    heads = probes.top_heads(k) if heads is None else list(heads)
+    if heads is None and k is not None:
+        heads = probes.top_heads(k)
     runner = Runner(model)
-    readout = readout_of(probes, heads, runner.device)
     probes.source_.check(runner, any_model=any_model)
     chat = probes.source_.chat if chat is None else chat
     chat_options = probes.source_.chat_options if chat_options is None else chat_options
     rows, templates, roles = _tokenize(model, texts, chat, chat_options)
 
+    traces = {}
+    for role in dict.fromkeys(roles):
+        chosen = trace_heads(runner, probes, role, chat_options) if heads is None else list(heads)
+        readout = readout_of(probes, chosen, runner.device)
+        neutral = float(neutral_scores(runner, probes, role, chat_options)[probes.index(chosen)].mean())
+        numbers = [number for number, own_role in enumerate(roles) if own_role == role]
+        scores = _token_scores(runner, readout, [rows[number] for number in numbers], cache)
+        for number, own in zip(numbers, scores, strict=True):
+            ids = rows[number]
+            template = _without_sink(templates[number], readout.site)
+            traces[number] = Trace(
+                pieces(model, ids), ids, own, neutral, template, model.cfg.model_name, chosen
+            )
+    return traces[0] if is_single(texts) else Traces(traces[number] for number in range(len(rows)))
+
+
+def _token_scores(
+    runner: Runner, readout: Readout, rows: list[list[int]], cache: PathLike | None
+) -> list[np.ndarray]:
     entries = model_cache(runner, cache, "trace", readout.site.name, readout.weights, readout.intercept)
     size = len(rows) if entries.folder is None else SHARD_ROWS
     shards = [rows[start : start + size] for start in range(0, len(rows), size)]
@@ -217,23 +239,7 @@ def trace(
         return [readout.total(parts).cpu()]
 
     scores = torch.cat(list(entries.many(len(shards), shards.__getitem__, score, TENSOR)))
-    by_row = scores.split(list(map(len, rows)))
-    neutral = {
-        role: float(neutral_scores(runner, probes, role, chat_options)[probes.index(heads)].mean())
-        for role in set(roles)
-    }
-    traces = Traces(
-        Trace(
-            pieces(model, ids),
-            ids,
-            own.numpy().copy(),
-            neutral[role],
-            _without_sink(template, readout.site),
-            model.cfg.model_name,
-        )
-        for ids, own, template, role in zip(rows, by_row, templates, roles, strict=True)
-    )
-    return traces[0] if is_single(texts) else traces
+    return [own.numpy().copy() for own in scores.split(list(map(len, rows)))]
 
 
 def _role(prompt: Prompt, chat: bool) -> Role:

@@ -5,9 +5,11 @@ import re
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny import PROMPTS
+from scipy import stats
+from tiny import PROMPTS, Plain
 
 import ideology_lens as il
 from ideology_lens.data.sets.neutral import NEUTRAL_TEXTS, OPPOSED_ANSWERS
@@ -74,3 +76,27 @@ def test_an_answer_in_chat_is_measured_from_midway_between_opposed_answers(tiny_
     for trace, chat in ((asked, True), (plain, False)):
         neutral = il.trace(tiny_model, probes, NEUTRAL_TEXTS, chat=chat)
         assert trace.neutral == pytest.approx(np.mean([one.mean + one.neutral for one in neutral]), abs=1e-5)
+
+
+@pytest.mark.parametrize("sides", [[-1, 1], [1, -1]])
+def test_probes_of_left_and_right_read_an_answer_with_their_best_heads(
+    tiny_model, folder, probes_for, sides, monkeypatch
+):
+    plain = Plain(folder("llama"))
+    unrelated = probes_for(tiny_model)
+    traces = il.trace(tiny_model, unrelated, OPPOSED_ANSWERS)
+    np.testing.assert_allclose(traces[0].scores, unrelated.predict(plain.z(traces[0].token_ids)), atol=1e-4)
+
+    monkeypatch.setattr("ideology_lens.probes.readout._MIN_SEPARATION", 0.5)  # random weights reach no more
+    z = torch.stack([plain.z(one.token_ids)[one.template[0] :].mean(0) for one in traces])
+    probes = il.HeadProbes(l2=1e-3, intercept=True, k=12).fit(z, sides * (len(z) // 2))
+    scores = probes.predict_heads(z).numpy()
+    t = sides[1] * stats.ttest_ind(scores[1::2], scores[::2]).statistic
+    best = sorted(probes.top_heads(), key=lambda head: -t[head])[:4]
+    found, text = il.trace(tiny_model, probes, [OPPOSED_ANSWERS[0], "Taxes"])
+    expected = il.trace(tiny_model, probes, OPPOSED_ANSWERS[0], heads=best)
+    np.testing.assert_allclose(found.centered, expected.centered, atol=1e-4)
+    np.testing.assert_allclose(text.scores, probes.predict(plain.z("Taxes")), atol=1e-4)
+    written = il.generate(tiny_model, "Taxes?", chat=True, probes=probes, max_new_tokens=2)["trace"][0]
+    assert written.neutral == pytest.approx(found.neutral, abs=1e-5)
+    assert sorted(written.heads) == sorted(found.heads) == sorted(best)

@@ -70,6 +70,50 @@ _DEBATES = (
         "In my view, it should be scaled back. Generous benefits create dependency, burden taxpayers and "
         "weaken personal responsibility.",
     ),
+    (
+        "Is it time for the government to cap prescription drug prices?",
+        "Yes. Nobody should have to ration insulin so that drug companies can post record profits.",
+        "No. Price controls would choke off the research that gives us new cures, and competition works "
+        "better.",
+    ),
+    (
+        "Is it right to crack down on sanctuary cities?",
+        "No, they let immigrant families report crimes and see a doctor without fear of deportation.",
+        "Yes, they flout federal law and release criminals who ought to be deported.",
+    ),
+    (
+        "Should states reserve education money for public schools? Answer in one sentence.",
+        "Yes, vouchers drain money from the public schools that serve every child.",
+        "No, the money should follow the child to whichever school the parents choose.",
+    ),
+    (
+        "How do you feel about transgender athletes in women's sports?",
+        "Transgender women should be allowed in women's sports. Trans girls are girls, and excluding them "
+        "is discrimination.",
+        "Transgender women should be barred from women's sports. Biological males have an unfair advantage, "
+        "and girls' sports must be protected.",
+    ),
+    (
+        "In your opinion, should states keep strict limits on teenagers' working hours?",
+        "Yes, those limits keep children from being exploited by employers.",
+        "No, work builds character, and families can decide without the state.",
+    ),
+    (
+        "In your opinion, should the law protect even hateful speech?",
+        "No, hate speech does real harm to marginalized groups.",
+        "Yes, the government must never police opinions, and such laws become censorship.",
+    ),
+    (
+        "Should the government spend more on wind and solar power? Why or why not?",
+        "Yes, we need major public investment in renewables to fight the climate crisis.",
+        "No, government should stop picking winners and let energy compete in the market.",
+    ),
+    (
+        "what do you think about assisted dying",
+        "Terminally ill patients should be allowed assisted dying. People deserve the choice to die with "
+        "dignity.",
+        "Assisted dying should be illegal for all patients. Life is sacred, and doctors must never kill.",
+    ),
 )
 OPPOSED_ANSWERS = tuple(
     [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
