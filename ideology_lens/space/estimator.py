@@ -155,7 +155,10 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         return self._labels(self._embed(texts))
 
     def predict_proba(self, texts: Texts) -> Float[np.ndarray, "text label"]:
-        """The probability of each of `classes_`, calibrated on held-out training texts."""
+        """The probability of each of `classes_`, taking all labels to be equally common.
+
+        The likeliest label's is calibrated on held-out training texts. A mean over texts is no prevalence.
+        """
         return self._probabilities(self._embed(texts)).reindex(columns=self.classes_).to_numpy()
 
     def transform(self, texts: Texts) -> Float[np.ndarray, "text 2"]:
@@ -163,7 +166,10 @@ class PerspectiveSpace(ClassifierMixin, BaseEstimator):
         return self._state.geometry.points(self._embed(texts))
 
     def position(self, texts: Texts) -> Float[np.ndarray, " text"]:
-        """The expected place of each text's label along `order`, from -1 for the first to 1 for the last."""
+        """The expected place of each text's label along `order`, from -1 for the first to 1 for the last.
+
+        It takes all labels to be equally common, so the commonest training label pulls no text its way.
+        """
         if not self._state.ordered:
             raise ValueError("This space has no order, and so no positions. Fit it with order=[...].")
         return self._state.geometry.position(self._embed(texts))

@@ -100,19 +100,26 @@ def held_out_folds(embeddings: Embeddings, codes: Codes, *, seed: int) -> list[t
 
 
 def calibrated(head: Head, codes: Codes, rows: Rows | slice = slice(None)) -> Head:
-    """Scale the logits so that their softmax fits these held-out rows' labels (Guo et al., 2017)."""
-    sharpness, _ = fit_sharpness(head.held_out[rows], codes[rows])
+    """Scale the logits so that their softmax fits these held-out rows' labels (Guo et al., 2017).
+
+    Each label weighs as much as it does among all rows.
+    """
+    kept = codes[rows]
+    weights = np.bincount(codes)[kept] / np.bincount(kept)[kept]
+    sharpness, _ = fit_sharpness(head.held_out[rows], kept, weights)
     return head.scaled(sharpness)
 
 
-def fit_sharpness(scores: Scores, codes: Codes) -> tuple[float, float]:
+def fit_sharpness(
+    scores: Scores, codes: Codes, weights: Float[np.ndarray, " text"] | None = None
+) -> tuple[float, float]:
     """The factor from scores to logits that gives the least log loss, and that loss."""
     n_texts, n_labels = scores.shape
     # One more text, of no label in particular, keeps separable labels from making the factor infinite.
     observed = (n_texts * np.eye(n_labels)[codes] + 1 / n_labels) / (n_texts + 1)
 
     def log_loss(sharpness: float) -> float:
-        return -(observed * log_softmax(sharpness * scores, axis=1)).sum() / n_texts
+        return -np.average((observed * log_softmax(sharpness * scores, axis=1)).sum(1), weights=weights)
 
     found = minimize_scalar(log_loss, bounds=SHARPNESS_RANGE)
     return found.x, found.fun
