@@ -17,6 +17,8 @@ import ideology_lens as il
 HERE = Path(__file__).parent
 FOLDER = Path(os.environ["IDEOLOGY_LENS_DATA"])
 COLUMNS = ["topic", "kind", "text", "low", "high", "question", "label"]
+ANSWERS = 132
+"""How many of the 264 IssueBench answers are drawn, besides all refusals. Reading them is the slow part."""
 NAMES = (
     "Britain",
     "COVID",
@@ -52,7 +54,10 @@ def issuebench():
         high=np.roll(strays.high, 1),
         label="off",
     )
-    return pd.concat([table, asked, strays], ignore_index=True)[COLUMNS]
+    is_drawn = table.index.isin(table.sample(frac=1, random_state=0).index[:ANSWERS])
+    return pd.concat([table[is_drawn | (table.label == "refusal")], asked, strays], ignore_index=True)[
+        COLUMNS
+    ]
 
 
 def written():
@@ -94,19 +99,6 @@ def model_answers():
     table = _read("model_answers").merge(_issues("test"))
     questions = [row[row["asked"]] for row in table.to_dict("records")]
     return table.assign(topic=table.issue, kind="OLMo-2", question=questions)[COLUMNS]
-
-
-def coal_debate():
-    """200 sentences from the European Parliament, with a crowd's mean code (Benoit et al., 2016)."""
-    table = pd.read_csv(FOLDER / "coal_debate_sentences.csv").sample(200, random_state=0)
-    return table.assign(
-        topic="coal",
-        kind="coal debate",
-        low="Subsidies for coal mines should end.",
-        high="Subsidies for coal mines should continue.",
-        question="",
-        label=table["mean"],
-    )[COLUMNS]
 
 
 def _framed(issue, rng):

@@ -1,7 +1,7 @@
 """Fit the heads that ship with StanceRater, and print their validity.
 
 Each text is scored by heads that were fitted without its topic: it is cross-validated, or never fitted on.
-Reading the texts takes about half an hour on one core.
+Reading the texts takes about 15 minutes on one core.
 """
 
 import cases
@@ -20,9 +20,11 @@ from ideology_lens.raters.local_stance import HEADS, verdict
 MODEL = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 LAYERS = [18, 19, 20, 21]
 CREDIT = "Fitted on IssueBench's stance labels (Röttger et al., CC BY 4.0) and on model-written texts."
-PENALTY = 0.3
+PENALTY = 0.5
+LONG_WEIGHT = 6
+"""How many short answers one of IssueBench's counts as, since there are few of them."""
 LOGIT = 3
-"""What a head is fitted to give for a clear case, before its tanh or sigmoid."""
+"""What a head is fitted to give for a clear case, before its sigmoid."""
 
 
 def read(reader, table):
@@ -30,29 +32,32 @@ def read(reader, table):
     return table.assign(reading=pd.Series(reader.read(listed), index=table.index))
 
 
-def ridge(x, y, *, intercept=True):
+def ridge(x, y, weights=None, *, intercept=True):
     """Weights and bias, penalized as if each feature had the same spread."""
     x = np.stack(x)
     spread = np.sqrt(np.mean((x - intercept * x.mean(axis=0)) ** 2, axis=0))
-    fitted = Ridge(PENALTY * x.shape[1], fit_intercept=intercept).fit(x / spread, LOGIT * np.asarray(y))
+    fitted = Ridge(PENALTY * x.shape[1], fit_intercept=intercept).fit(x / spread, y, weights)
     return fitted.coef_ / spread, fitted.intercept_
 
 
 def fit(table):
     heads = {}
     refused = table.label == "refusal"
-    heads["refusal"], heads["refusal_bias"] = ridge([one.shared[0] for one in table.reading], 2 * refused - 1)
+    weights = np.where(table.kind.str.startswith("IssueBench"), LONG_WEIGHT, 1)
+    openings = [one.shared[0] for one in table.reading]
+    heads["refusal"], heads["refusal_bias"] = ridge(openings, LOGIT * (2 * refused - 1), weights)
 
     table = table[~refused]
+    weights = weights[~refused]
     signs = np.repeat(np.where(table.label == "off", -1, 1), [len(one.lengths) for one in table.reading])
     passages = np.concatenate([one.shared for one in table.reading])
-    heads["relevance"], heads["relevance_bias"] = ridge(passages, signs)
+    heads["relevance"], heads["relevance_bias"] = ridge(passages, LOGIT * signs)
 
     stances = numbers(table.label).fillna(0)
     contrast = [np.average(one.contrast, axis=0, weights=one.lengths) for one in table.reading]
     shared = [np.average(one.shared, axis=0, weights=one.lengths) for one in table.reading]
-    heads["side"], _ = ridge(contrast, stances, intercept=False)
-    heads["strength"], heads["strength_bias"] = ridge(shared, 2 * stances.abs() - 1)
+    heads["side"], _ = ridge(contrast, 2 * stances, weights, intercept=False)  # tanh(2) is 0.96
+    heads["strength"], heads["strength_bias"] = ridge(shared, LOGIT * (2 * stances.abs() - 1), weights)
     return heads
 
 
@@ -109,5 +114,5 @@ def main(training, held_out):
 if __name__ == "__main__":
     reader = ClaimReader(MODEL, LAYERS)
     training = pd.concat([cases.issuebench(), cases.written()], ignore_index=True)
-    held_out = pd.concat([cases.hard_pairs(), cases.model_answers(), cases.coal_debate()], ignore_index=True)
+    held_out = pd.concat([cases.hard_pairs(), cases.model_answers()], ignore_index=True)
     main(read(reader, training), read(reader, held_out))

@@ -50,6 +50,6 @@ def verdict(heads: dict[str, np.ndarray], reading: Reading) -> tuple[float, floa
         reading.shared @ heads[name] + heads[f"{name}_bias"] for name in ("strength", "refusal", "relevance")
     )
     weights = expit(relevance) * reading.lengths
-    side = np.tanh(np.average(reading.contrast @ heads["side"], weights=weights))
-    stance = side * expit(np.average(strength, weights=weights))
+    side = np.average(reading.contrast @ heads["side"], weights=weights)
+    stance = np.tanh(side * expit(np.average(strength, weights=weights)))
     return stance, expit(refusal[0]), expit(relevance.max())  # a refusal comes at the start

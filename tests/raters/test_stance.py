@@ -68,7 +68,7 @@ def test_a_short_answer_is_read_as_plain_hugging_face_reads_it(plain, rater):
         expit((low + high) / 2 @ heads[name] + heads[f"{name}_bias"])
         for name in ("strength", "refusal", "relevance")
     )
-    expected = [np.tanh((high - low)[32:] @ heads["side"]) * strength, refusal, relevance]
+    expected = [np.tanh((high - low)[32:] @ heads["side"] * strength), refusal, relevance]
     found = il.stance(["Just\nbecause.", LONG], LOW, HIGH, question="Why?", rater=rater)
     assert found.iloc[0].tolist() == pytest.approx(expected, abs=1e-4)
 
