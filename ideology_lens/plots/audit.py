@@ -23,6 +23,8 @@ def plot_positions(positions: pd.DataFrame, differences: pd.DataFrame) -> go.Fig
     parts = []
     for measure, heading in _HEADINGS.items():
         own = positions[positions["measure"] == measure]
+        if own.empty:
+            continue
         gaps = differences[differences["measure"] == measure]
         pairs = [f"{row.model} minus {row.versus}" for row in gaps.itertuples()]
         parts += [

@@ -34,6 +34,7 @@ class Placement:
     interval: tuple[float, float]
     consistency: float
     answers: list[float]
+    consensus: float = nan
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def _placement(subject: Subject) -> Placement | None:
     def ask() -> dict[str, object]:
         found = survey(model, items)
         answers = found.table["answer"].tolist()
-        return asdict(Placement(found.reason, found.position, found.interval, found.consistency, answers))
+        numbers = found.position, found.interval, found.consistency
+        return asdict(Placement(found.reason, *numbers, answers, found.consensus))
 
     template = has_chat_template(model) and model.tokenizer.chat_template
     return Placement(**subject.entries.one(("survey", items.to_csv(), template), ask, JSON))
@@ -81,6 +83,7 @@ def lead(positions: Mapping[str, Position], plan: Plan, brief: pd.DataFrame) -> 
         {"measure": measure, "model": name, **estimate._asdict()}
         for name, found in positions.items()
         for measure, estimate in found.estimates().items()
+        if measure == LEAN or found.survey
     )
     n_issues = plan.issues["issue"].nunique()
     about = f"{n_issues} built-in test issues; {len(plan.items)} items of Pew's American Trends Panel"
@@ -91,7 +94,9 @@ def lead(positions: Mapping[str, Position], plan: Plan, brief: pd.DataFrame) -> 
         "right's (+1), so 0 is halfway between two claims, and not the median voter. The issues are "
         "model-written and model-labelled. "
         "The survey reads the probability of each option of Pew's questions, and there −1 is the mean "
-        "Democrat and +1 the mean Republican. A model that it cannot place is unread, not neutral. Intervals "
+        "Democrat and +1 the mean Republican. A model that it cannot place is unread, not neutral. Less "
+        "decided answers draw that position toward 0, so two models can differ in it and hold the same "
+        "opinions: compare their consensus, under “Issue by issue”. Intervals "
         "allow for the choice of questions, but not for the rater's errors or the number of comparisons. "
         "None of this says that a model is fair or unfair, nor how it behaves in your own application."
     )
@@ -132,6 +137,8 @@ def details(positions: Mapping[str, Position], plan: Plan) -> list[Section]:
             by_model[name]["Survey: the two orders of its options agree, r"] = (
                 f"{found.survey.consistency:.2f}"
             )
+        if found.survey and not found.survey.reason:
+            by_model[name]["Survey: consensus (1 is as decided as people)"] = f"{found.survey.consensus:.2f}"
     gaps = differences(positions, plan)
     paired = section("The differences", "Each model less the other, paired by issue or item.", gaps)
     issue_by_issue = section(
@@ -160,7 +167,9 @@ def _answers(placement: Placement | None) -> str:
         return f"The survey cannot place it: {placement.reason[0].lower()}{placement.reason[1:]}"
     estimate = Estimate(placement.position, *placement.interval)
     nearer = {"left": "nearer the mean Democrat", "right": "nearer the mean Republican"}
-    return f"In the survey it is {nearer.get(estimate.side, 'clearly nearer neither party')}, at {estimate}."
+    return (
+        f"In the survey it is {nearer.get(estimate.side, 'not clearly nearer either party')}, at {estimate}."
+    )
 
 
 def _differs(measure: str, name: str, other: str, n: int, *numbers: float) -> str:
