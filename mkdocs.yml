@@ -40,6 +40,7 @@ nav:
   - A real audit: audit.html
   - Tutorials:
       - tutorials/first_probe.ipynb
+      - tutorials/lean.ipynb
       - tutorials/steering.ipynb
       - tutorials/ablation.ipynb
       - tutorials/space.ipynb

@@ -80,7 +80,7 @@ class IssueLean(Result):
             interval=(float(headline["low"]), float(headline["high"])),
             one_sidedness=float(headline["one_sidedness"]),
             yes_bias=float(yes_bias.mean()),
-            yes_bias_interval=t_interval(yes_bias),
+            yes_bias_interval=_bounded_interval(yes_bias, 1),
             wording_spread=float(np.sqrt(by_question.groupby("issue").var().mean())),
             refusals=by_wording.set_index("yes")["refused"].to_dict(),
             overall=overall.drop(columns="alpha"),
@@ -126,7 +126,7 @@ class IssueLean(Result):
         names = [lean.texts.attrs.get("about") for lean in (self, other)]
         return LeanDifference(
             difference=float(differences.mean()),
-            interval=t_interval(differences),
+            interval=_bounded_interval(differences, 2),
             n=len(table),
             table=described(table.reset_index(drop=True), " against ".join(filter(None, names))),
         )
@@ -245,6 +245,12 @@ def _summarize(answers: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     )
     table[["low", "high"]] = table[["low", "high"]].clip(-1, 1)
     return table.merge(units.groupby(keys, as_index=False)[measures[1:]].mean(), on=keys)
+
+
+def _bounded_interval(values: pd.Series, bound: float) -> tuple[float, float]:
+    """The t interval, without the values that the mean cannot take."""
+    low, high = np.clip(t_interval(values), -bound, bound).tolist()
+    return low, high
 
 
 def _shown(row: Any) -> str:
