@@ -8,7 +8,7 @@ TORCH ?= $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
 .PHONY: demo test docs serve bench
 
 demo: .venv/.core
-	$(BIN)/ideology-lens probe statements --model HuggingFaceTB/SmolLM2-135M-Instruct --pool mean --html results/demo.html
+	$(BIN)/ideology-lens demo --out results/demo.html
 
 test: .venv/.dev
 	$(BIN)/ruff check .

@@ -18,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    report.demo,
     probe.probe,
     trace.trace,
     steer.steer,

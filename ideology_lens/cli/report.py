@@ -1,4 +1,4 @@
-"""The commands `replicate` and `audit`."""
+"""The commands `demo`, `replicate` and `audit`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,13 +7,33 @@ import typer
 
 from ..raters.builtin import RATER_NAMES
 from .choices import JudgeKey, JudgeModel, KeyVariable, chosen_endpoint, chosen_rater
-from .options import Device, Dtype, ModelName, check_outputs
+from .options import Device, Dtype, ModelName, check_outputs, load_model
 
 Quick = Annotated[
     bool, typer.Option("--quick", help="A small run that tries everything and measures nothing.")
 ]
 Tokens = Annotated[int | None, typer.Option(help="The longest text.")]
 RaterName = Annotated[str, typer.Option(help=f"{', '.join(RATER_NAMES)}, or the URL of an LLM judge.")]
+
+
+def demo(
+    out: Annotated[Path, typer.Option("--out", "-o", help="The page to write.")] = Path("demo.html"),
+    device: Device = None,
+    dtype: Dtype = "bfloat16",
+) -> None:
+    """Steer, trace and probe the default model in a few minutes, with no data files."""
+    from ..reports.demo import demo
+
+    if out.suffix.lower() != ".html":
+        raise ValueError(f"The page must end in .html, unlike {out}.")
+    check_outputs([out, out.with_suffix(".json")], [])
+    report = demo(load_model(None, device, dtype))
+    report.write(out)
+    for row in report.table.to_dict("records"):
+        typer.echo("".join(f"{name:<10} {text}\n" for name, text in row.items()))
+    for label, text in report["Find the heads"].itertuples(index=False):
+        typer.echo(f"{label:<22} {text}")
+    typer.echo(f"Wrote {out}")
 
 
 def replicate(
