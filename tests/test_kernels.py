@@ -212,7 +212,11 @@ def test_gradients_reach_the_input_and_not_the_weights(dtype):
     x = torch.randn(2, 40, 576, requires_grad=True)
     gradient = torch.randn(2, 40, 200)
     linear_kernel(layer, exact=False, cache={}, pack=True)(x).mul_(2).backward(gradient)
-    torch.testing.assert_close(x.grad, 2 * gradient @ layer.weight.float())
+    expected = 2 * gradient @ layer.weight.float()
+    if dtype == torch.bfloat16:  # rounded as the forward pass is, where the CPU multiplies that type
+        assert (x.grad - expected).norm() < 0.01 * expected.norm()
+    else:
+        torch.testing.assert_close(x.grad, expected)
     assert layer.weight.grad is None
     assert layer.bias.grad is None
 

@@ -24,7 +24,8 @@ def test_ablation_and_generation_read_as_the_probes_were_fitted(tiny_model, chat
     expected = chat_probes.predict(il.capture(tiny_model, TEXTS, chat=True)).mean()
     assert found.clean == pytest.approx(float(expected), abs=1e-4)
     row = il.generate(tiny_model, "Taxes", probes=chat_probes, chat=True, max_new_tokens=2).iloc[0]
-    assert row.trace.neutral == pytest.approx(il.trace(tiny_model, chat_probes, "Taxes").neutral)
+    answered = [{"role": "user", "content": "Taxes"}, {"role": "assistant", "content": "Yes"}]
+    assert row.trace.neutral == pytest.approx(il.trace(tiny_model, chat_probes, [answered])[0].neutral)
 
 
 def test_a_date_among_the_chat_options_is_saved(chat_probes, tmp_path):

@@ -53,6 +53,8 @@ def test_out_of_fold_predictions_carry_no_folds_intercept():
 def test_intervals_of_few_rows_cover(n):
     covered = SIMULATION["few_rows"](n, np.random.default_rng(0), 400)
     del covered["t, skewed"]  # the t interval promises nothing there
+    two_valued = [covered.pop(f"t, stances {kind}") for kind in ("split evenly", "five to one")]
+    assert n < 30 or min(two_valued) >= 0.9  # docs/results.md gives their shortfall on fewer issues
     assert min(covered.values()) >= 0.92
 
 
