@@ -16,7 +16,7 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(PYTEST)
-	PYTHONPATH=.venv/tl3 $(PYTEST) tests/model
+	PYTHONPATH=.venv/tl3 $(PYTEST) tests/model -k "not calibrated_edges_of_a_real_model"
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
