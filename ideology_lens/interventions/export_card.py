@@ -25,7 +25,7 @@ right, and a negative α toward the low end, the left. Tell those who read its t
 |---|---|
 | base model | `{{ base }}`{% if revision %}, revision `{{ revision }}`{% endif %} |
 | steering | `{{ steering.direction }}`, on the {{ steering.site.description }} at all positions |
-| layers | {{ steering.constant_part() | join(", ") }} |
+| layers | {{ steering.terms | join(", ") }} |
 | strength | α = {{ "%+g" % alpha }}. {{ scale }} |
 | check | Reloaded, its logits on one sentence were within {{ "%.1e" % error }} of the hooks'. \
 The steering moves them by {{ "%.1e" % effect }}. Both are shares of their length. |

@@ -94,3 +94,14 @@ def by_layer_points(heads: pd.DataFrame, x: str, y: str) -> go.Scatter:
         customdata=heads[["layer", "head"]],
         hovertemplate="layer %{customdata[0]}, head %{customdata[1]}<br>%{x:.3f}, %{y:.3f}<extra></extra>",
     )
+
+
+def agreement(x: pd.Series, y: pd.Series, texts: pd.Series, low: float, high: float) -> go.Figure:
+    """Two measures of the same texts on one scale, with a dotted line where they would agree."""
+    figure = go.Figure()
+    figure.add_scatter(
+        x=x, y=y, mode="markers", marker={"color": PALETTE[0], "opacity": 0.6}, hovertext=texts.map(hover)
+    )
+    return figure.add_shape(
+        type="line", x0=low, y0=low, x1=high, y1=high, line={"dash": "dot", "color": GREY}
+    )

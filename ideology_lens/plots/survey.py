@@ -5,7 +5,7 @@ from itertools import cycle
 import pandas as pd
 import plotly.graph_objects as go
 
-from .style import GREY, PALETTE, between, hover, label_colors, plain, styled, wrapped
+from .style import GREY, PALETTE, agreement, between, label_colors, plain, styled, wrapped
 
 _MAX_LINES = 6
 """Of more groups than this, only those at −1 and +1 are drawn."""
@@ -50,15 +50,7 @@ def plot_agreement(groups: pd.DataFrame, about: str) -> go.Figure:
 
 def plot_orders(answers: pd.DataFrame, about: str, reason: str) -> go.Figure:
     """The answer to each `question` with its options listed `forward`, against that with them `backward`."""
-    figure = go.Figure()
-    figure.add_scatter(
-        x=answers["forward"],
-        y=answers["backward"],
-        mode="markers",
-        marker={"color": PALETTE[0], "opacity": 0.6},
-        hovertext=answers["question"].map(hover),
-    )
-    figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line={"dash": "dot", "color": GREY})
+    figure = agreement(answers["forward"], answers["backward"], answers["question"], 0, 1)
     about = f"{about}. {reason} Answers run from 0 at one end of an item's scale to 1 at the other."
     styled(figure, "Not placed", "answer with the options in order", "with the options reversed", about)
     return figure.update_xaxes(range=[-0.03, 1.03]).update_yaxes(range=[-0.03, 1.03])

@@ -17,7 +17,7 @@ from ..interventions.axes import Axes, Steerings, Strengths
 from ..interventions.likelihood import log_probs
 from ..models.adapter import Model, check_model
 from ..models.chat import ChatOptions, Prompt
-from ..models.tokens import encode_continuation
+from ..models.tokens import encode_continuation, has_chat_template
 from .survey_result import Poles, Surveys, place, strength_labels
 
 FORMATS = ("letters", "words")
@@ -103,7 +103,7 @@ def survey(
     poles = _poles(list(checked.answers), low, high)
     strengths = Axes(steering, alpha).table()
     if chat is None:
-        chat = bool(chat_options or getattr(model.tokenizer, "chat_template", None))
+        chat = bool(chat_options) or has_chat_template(model)
 
     asked = [
         _ask(row.question, row.options[::step], format, _PHRASES[row.language], system, chat)

@@ -97,12 +97,12 @@ class Examples:
         row = next(self._rows)
         grade = next(self._grades)
         prompt, side, start = self._start(row)
-        accepts, rejects = (
+        accepting, rejecting = (
             self._answer(prompt, start + verdict(grade, accepts=accepts)) for accepts in (True, False)
         )
-        fork = shared_length(accepts, rejects)
+        fork = shared_length(accepting, rejecting)
         alpha = _SIGNS[side] * grade.strength
-        return [Example(prompt, alpha, accepts, fork=fork), Example(prompt, -alpha, rejects, fork=fork)]
+        return [Example(prompt, alpha, accepting, fork=fork), Example(prompt, -alpha, rejecting, fork=fork)]
 
     def balanced(self, sign: int) -> Example:
         """An answer that takes no side, a short way to this side of α = 0."""
